@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { addGlobalOptions } from './global-options.js';
+import { addGlobalOptions } from './shared/global-options.js';
 
 // Importing a CommonJS package parses it twice, which was a tenth of the time to print --help.
 const commander: typeof import('commander') = process
@@ -7,7 +7,7 @@ const commander: typeof import('commander') = process
   .createRequire(import.meta.url)('commander');
 const { CommanderError } = commander;
 
-/** Each has a file in `commands/`, loaded only when it is named, so that start-up stays quick. */
+/** Each has a folder here, whose `command.ts` is loaded only when it is named, so that start-up stays quick. */
 const COMMANDS: Readonly<Record<string, Readonly<Record<string, string>>>> = {
   'The main job:': {
     topic: 'create, list, describe or delete topics',
@@ -52,7 +52,7 @@ export async function buildProgram(load: (name: string) => boolean): Promise<Com
     for (const [name, summary] of Object.entries(commands)) {
       const command = program.command(name).summary(summary).helpGroup(heading);
       command.addHelpText('afterAll', '\nConnection and output options: rmqtx --help');
-      if (load(name)) ((await import(`./commands/${name}.js`)) as CommandModule).define(command);
+      if (load(name)) ((await import(`./${name}/command.js`)) as CommandModule).define(command);
     }
   }
   return program;
@@ -75,7 +75,7 @@ export async function main(argv: readonly string[]): Promise<void> {
       process.exitCode = 2;
       return;
     }
-    const { reportFailure, parseFailure } = await import('./failure.js');
+    const { reportFailure, parseFailure } = await import('./shared/failure.js');
     const json = argv.includes('--json') || program?.opts().output === 'json';
     reportFailure(error instanceof CommanderError ? parseFailure(error, program) : error, json);
   }

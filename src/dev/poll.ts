@@ -1,5 +1,5 @@
-import { systemClock } from '../model/clock.js';
 import { RmqtxError } from '../model/errors.js';
+import { systemClock } from '../util/clock.js';
 
 const POLL_INTERVAL_MS = 50;
 

@@ -28,12 +28,12 @@ export class Server {
   readonly address: string;
   /** Its stdout and stderr since the last start. */
   readonly logFile: string;
-  readonly #plan: ServerPlan;
-  #child: ChildProcess | undefined;
-  #exited: Promise<unknown> = Promise.resolve();
+  private readonly plan: ServerPlan;
+  private child: ChildProcess | undefined;
+  private exited: Promise<unknown> = Promise.resolve();
 
   constructor(plan: ServerPlan) {
-    this.#plan = plan;
+    this.plan = plan;
     this.name = plan.name;
     this.address = plan.address;
     this.logFile = join(plan.home, 'logs', `${plan.name}.log`);
@@ -41,19 +41,19 @@ export class Server {
 
   /** Absent while it isn't running. */
   get pid(): number | undefined {
-    return this.#child?.pid;
+    return this.child?.pid;
   }
 
   /** Starts it unless it is running, and resolves once it is ready. */
   async start(signal?: AbortSignal): Promise<void> {
-    if (this.#child === undefined) this.#launch();
+    if (this.child === undefined) this.launch();
     let lastFailure: unknown;
     const isReady = async (): Promise<boolean> => {
-      if (this.#child === undefined) {
-        throw this.#failure(`ended while starting: ${reasonIn(readFileSync(this.logFile, 'utf8'))}`);
+      if (this.child === undefined) {
+        throw this.failure(`ended while starting: ${reasonIn(readFileSync(this.logFile, 'utf8'))}`);
       }
       try {
-        await this.#plan.probe();
+        await this.plan.probe();
         return true;
       } catch (error) {
         lastFailure = error;
@@ -61,19 +61,19 @@ export class Server {
       }
     };
     if (await poll(isReady, START_TIMEOUT_MS, signal)) return;
-    throw this.#failure(`did not become ready: ${messageOf(lastFailure)}`);
+    throw this.failure(`did not become ready: ${messageOf(lastFailure)}`);
   }
 
   /** A crash: SIGKILL. */
   async kill(): Promise<void> {
-    this.#child?.kill('SIGKILL');
-    await this.#exited;
+    this.child?.kill('SIGKILL');
+    await this.exited;
   }
 
   /** An orderly shutdown, which takes a broker 10 seconds or more. */
   async stop(): Promise<void> {
-    this.#child?.kill('SIGTERM');
-    await poll(() => this.#child === undefined, STOP_TIMEOUT_MS);
+    this.child?.kill('SIGTERM');
+    await poll(() => this.child === undefined, STOP_TIMEOUT_MS);
     await this.kill();
   }
 
@@ -85,13 +85,13 @@ export class Server {
 
   /** Lets it outlive this process. */
   async detach(): Promise<void> {
-    const stdin = this.#child?.stdin;
+    const stdin = this.child?.stdin;
     if (stdin) await new Promise<void>((resolve) => stdin.end('\n', resolve));
-    this.#child?.unref();
+    this.child?.unref();
   }
 
-  #launch(): void {
-    const { home, javaFlags, main, configure } = this.#plan;
+  private launch(): void {
+    const { home, javaFlags, main, configure } = this.plan;
     configure();
     const log = openSync(this.logFile, 'w');
     // In a process group of its own, so that Ctrl-C leaves the order of stopping to us.
@@ -104,13 +104,13 @@ export class Server {
     closeSync(log);
     // The pipe breaks when the JVM dies, which `exit` reports.
     child.stdin?.on('error', () => {});
-    this.#child = child;
-    this.#exited = new Promise((resolve) => child.once('exit', resolve).once('error', resolve)).then(() => {
-      this.#child = undefined;
+    this.child = child;
+    this.exited = new Promise((resolve) => child.once('exit', resolve).once('error', resolve)).then(() => {
+      this.child = undefined;
     });
   }
 
-  #failure(what: string): RmqtxError {
+  private failure(what: string): RmqtxError {
     return new RmqtxError('FAILED', `${this.name} on ${this.address} ${what}`, {
       hint: `read ${this.logFile}`,
     });

@@ -10,58 +10,58 @@ export const QUOTING_HINT = 'close the quote, and write a quote inside a quoted 
 
 /** Splits lines into cells. Space around a cell is padding; space inside its quotes is kept. */
 export class CellSplitter {
-  readonly #separator: string;
-  #cells: string[] = [];
+  private readonly separator: string;
+  private cells: string[] = [];
   /** The text so far of a quoted cell that goes on in the next line. */
-  #open: string | undefined;
-  #chars = 0;
-  #lines = 0;
+  private open: string | undefined;
+  private chars = 0;
+  private lines = 0;
 
   constructor(separator: string) {
-    this.#separator = separator;
+    this.separator = separator;
   }
 
   get inQuotes(): boolean {
-    return this.#open !== undefined;
+    return this.open !== undefined;
   }
 
   /** The cells of the row that this line completes, if it does. */
   split(line: string): string[] | undefined {
     let at = 0;
-    if (this.#open === undefined) {
-      this.#cells = [];
-      this.#chars = line.length;
-      this.#lines = 1;
+    if (this.open === undefined) {
+      this.cells = [];
+      this.chars = line.length;
+      this.lines = 1;
     } else {
-      this.#chars += line.length + 1;
-      if (this.#chars > MAX_ROW_CHARS) refuse(`a quote is not closed within ${ROW_LIMIT}`, QUOTING_HINT);
-      if (++this.#lines > MAX_ROW_LINES)
+      this.chars += line.length + 1;
+      if (this.chars > MAX_ROW_CHARS) refuse(`a quote is not closed within ${ROW_LIMIT}`, QUOTING_HINT);
+      if (++this.lines > MAX_ROW_LINES)
         refuse(`a quote is not closed within ${MAX_ROW_LINES} lines`, QUOTING_HINT);
-      at = this.#quoted(line, 0, this.#open);
+      at = this.quoted(line, 0, this.open);
     }
     while (at >= 0 && at <= line.length) {
-      if (this.#cells.length === MAX_COLUMNS) {
+      if (this.cells.length === MAX_COLUMNS) {
         refuse(`the row has more than ${MAX_COLUMNS} cells`, 'put one event on each line');
       }
-      const end = this.#cellEnd(line, at);
+      const end = this.cellEnd(line, at);
       const cell = line.slice(at, end).trim();
       if (cell.charCodeAt(0) === QUOTE) {
-        at = this.#quoted(line, line.indexOf('"', at) + 1, '');
+        at = this.quoted(line, line.indexOf('"', at) + 1, '');
       } else {
-        this.#cells.push(cell);
+        this.cells.push(cell);
         at = end + 1;
       }
     }
-    return at < 0 ? undefined : this.#cells;
+    return at < 0 ? undefined : this.cells;
   }
 
-  #cellEnd(line: string, from: number): number {
-    const end = line.indexOf(this.#separator, from);
+  private cellEnd(line: string, from: number): number {
+    const end = line.indexOf(this.separator, from);
     return end < 0 ? line.length : end;
   }
 
   /** Returns where the next cell starts, or -1 if the line ends inside the quotes. */
-  #quoted(line: string, start: number, before: string): number {
+  private quoted(line: string, start: number, before: string): number {
     let text = before;
     let from = start;
     let close = line.indexOf('"', from);
@@ -71,14 +71,14 @@ export class CellSplitter {
       close = line.indexOf('"', from);
     }
     if (close < 0) {
-      this.#open = `${text}${line.slice(from)}\n`;
+      this.open = `${text}${line.slice(from)}\n`;
       return -1;
     }
-    this.#open = undefined;
-    const end = this.#cellEnd(line, close + 1);
+    this.open = undefined;
+    const end = this.cellEnd(line, close + 1);
     const stray = line.slice(close + 1, end).trim();
     if (stray !== '') refuse(`${quote(stray)} follows the closing quote of a cell`, QUOTING_HINT);
-    this.#cells.push(text + line.slice(from, close));
+    this.cells.push(text + line.slice(from, close));
     return end + 1;
   }
 }

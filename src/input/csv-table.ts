@@ -18,32 +18,32 @@ export class CsvTable {
   /** Per column, the JSON text that comes before its value. Empty for a column with no name. */
   readonly labels: readonly string[];
   readonly labelChars: number;
-  readonly #folded: readonly string[];
-  readonly #suspectKeys: ReadonlySet<string>;
-  readonly #separator: string;
-  readonly #hasGaps: boolean;
-  #empty = true;
+  private readonly folded: readonly string[];
+  private readonly suspectKeys: ReadonlySet<string>;
+  private readonly separator: string;
+  private readonly hasGaps: boolean;
+  private empty = true;
 
   constructor(cells: readonly string[], keyColumn: string, separator: string) {
     const names = cells.slice(0, cells.findLastIndex((name) => name !== '') + 1);
-    this.#folded = names.map(foldName);
-    this.#suspectKeys = new Set([...this.#folded, ...TOTALS]);
-    this.#separator = separator;
-    this.#hasGaps = names.includes('');
+    this.folded = names.map(foldName);
+    this.suspectKeys = new Set([...this.folded, ...TOTALS]);
+    this.separator = separator;
+    this.hasGaps = names.includes('');
     const seen = new Set<string>();
     this.header = new Header(names, keyColumn);
-    this.labels = this.#folded.map((name, index) => {
+    this.labels = this.folded.map((name, index) => {
       if (name === '') return '';
       if (seen.has(name)) refuseRepeatedName(name);
       seen.add(name);
-      return `${seen.size === 1 ? '{' : '",'}${JSON.stringify(this.#labelAt(index))}:"`;
+      return `${seen.size === 1 ? '{' : '",'}${JSON.stringify(this.labelAt(index))}:"`;
     });
     this.labelChars = this.labels.join('').length + 2;
   }
 
   /** Consumers depend on the user's own names, such as `orderId`. The columns that rmqtx names have no case. */
-  #labelAt(index: number): string {
-    const folded = this.#folded[index] as string;
+  private labelAt(index: number): string {
+    const folded = this.folded[index] as string;
     return OWN_COLUMNS.includes(folded) ? folded : (this.header.names[index] as string);
   }
 
@@ -52,19 +52,19 @@ export class CsvTable {
     const { key, names } = this.header;
     const keyCell = cells[key] ?? '';
     if (keyCell === '' && cells.every((cell) => cell.trim() === '')) return undefined;
-    if (this.#empty && cells.every((cell) => /^(?::?---[-+:]*)?$/.test(cell))) return undefined;
-    this.#empty = false;
+    if (this.empty && cells.every((cell) => /^(?::?---[-+:]*)?$/.test(cell))) return undefined;
+    this.empty = false;
     const folded = keyCell.toLowerCase();
-    if (this.#suspectKeys.has(folded) && this.#isRepeatedHeader(cells, folded)) return undefined;
-    if (cells.length !== names.length || this.#hasGaps) this.#expectFit(cells);
+    if (this.suspectKeys.has(folded) && this.isRepeatedHeader(cells, folded)) return undefined;
+    if (cells.length !== names.length || this.hasGaps) this.expectFit(cells);
     // Exports write ="007" so that a spreadsheet keeps the zeros.
     if (keyCell.charCodeAt(0) === 0x3d && /^="\d+"$/.test(keyCell)) cells[key] = keyCell.slice(2, -1);
     return new CsvRow(this, cells, line);
   }
 
   /** Files that were joined with cat have a header each. Other lines that may not be data are refused. */
-  #isRepeatedHeader(cells: readonly string[], key: string): boolean {
-    const names = this.#folded;
+  private isRepeatedHeader(cells: readonly string[], key: string): boolean {
+    const names = this.folded;
     const found = cells.map(foldName);
     if (names.length > 1 && names.every((name, index) => found[index] === name)) return true;
     const isHeader = found.includes(names[this.header.key] as string);
@@ -75,20 +75,20 @@ export class CsvTable {
     );
   }
 
-  #expectFit(cells: readonly string[]): void {
+  private expectFit(cells: readonly string[]): void {
     const { names, body } = this.header;
     const counts = `the row has ${cells.length} ${cells.length === 1 ? 'cell' : 'cells'} and the header has ${names.length}`;
     // A row that was cut short may have lost its "rollback".
     if (cells.length < names.length) {
       refuse(
         counts,
-        `give every column a cell, separated by ${quote(this.#separator)}, and remove notes and totals`,
+        `give every column a cell, separated by ${quote(this.separator)}, and remove notes and totals`,
       );
     }
     cells.forEach((cell, index) => {
       if (cell === '') return;
       if (index >= names.length)
-        refuse(counts, `put quotes around a cell that holds ${quote(this.#separator)}`);
+        refuse(counts, `put quotes around a cell that holds ${quote(this.separator)}`);
       if (names[index] === '' && body < 0) {
         refuse(
           `column ${index + 1} holds ${quote(cell)} but has no name`,
@@ -102,30 +102,30 @@ export class CsvTable {
 class CsvRow implements Row {
   readonly line: number;
   readonly header: Header;
-  readonly #table: CsvTable;
-  readonly #cells: readonly string[];
+  private readonly table: CsvTable;
+  private readonly cells: readonly string[];
 
   constructor(table: CsvTable, cells: readonly string[], line: number) {
     this.line = line;
     this.header = table.header;
-    this.#table = table;
-    this.#cells = cells;
+    this.table = table;
+    this.cells = cells;
   }
 
   get maxJsonLength(): number {
-    return this.#cells.reduce((sum, cell) => sum + cell.length * MAX_ESCAPE_CHARS, this.#table.labelChars);
+    return this.cells.reduce((sum, cell) => sum + cell.length * MAX_ESCAPE_CHARS, this.table.labelChars);
   }
 
   cell(index: number): string | null {
-    return index < 0 ? null : (this.#cells[index] as string);
+    return index < 0 ? null : (this.cells[index] as string);
   }
 
   asJson(): string {
-    const { labels } = this.#table;
+    const { labels } = this.table;
     let json = '';
     for (let index = 0; index < labels.length; index++) {
       if (labels[index] === '') continue;
-      const cell = this.#cells[index] as string;
+      const cell = this.cells[index] as string;
       const value = index === this.header.decision ? foldName(cell) : cell;
       json += labels[index] + (NEEDS_ESCAPE.test(value) ? JSON.stringify(value).slice(1, -1) : value);
     }

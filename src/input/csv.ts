@@ -24,87 +24,87 @@ interface TopLine {
 
 /** The header is the first line that names the key column. Lines above it are a title. */
 export class CsvParser extends LineParser {
-  readonly #options: ParserOptions;
-  readonly #keyColumn: string;
-  readonly #emit: (row: Row) => void;
-  readonly #top: TopLine[] = [];
-  #topChars = 0;
-  #declared: string | undefined;
-  #splitter = new CellSplitter(',');
-  #table: CsvTable | undefined;
+  private readonly options: ParserOptions;
+  private readonly keyColumn: string;
+  private readonly emit: (row: Row) => void;
+  private readonly top: TopLine[] = [];
+  private topChars = 0;
+  private declared: string | undefined;
+  private splitter = new CellSplitter(',');
+  private table: CsvTable | undefined;
 
   constructor(firstLine: number, options: ParserOptions, emit: (row: Row) => void) {
     super(firstLine);
-    this.#options = options;
-    this.#keyColumn = options.keyColumn ?? 'key';
-    this.#emit = emit;
+    this.options = options;
+    this.keyColumn = options.keyColumn ?? 'key';
+    this.emit = emit;
   }
 
   protected take(text: string): boolean {
-    if (this.#table === undefined) {
-      this.#seekHeader(text);
+    if (this.table === undefined) {
+      this.seekHeader(text);
       return false;
     }
-    const cells = this.#splitter.split(text);
+    const cells = this.splitter.split(text);
     if (cells === undefined) return true;
-    const row = this.#table.rowOf(cells, this.line);
-    if (row !== undefined) this.#emit(row);
+    const row = this.table.rowOf(cells, this.line);
+    if (row !== undefined) this.emit(row);
     return false;
   }
 
   override end(): void {
     super.end();
-    if (this.#table === undefined && this.#top.length > 0) this.#readAsList();
-    if (this.#splitter.inQuotes) refuse('a quote is never closed', QUOTING_HINT);
+    if (this.table === undefined && this.top.length > 0) this.readAsList();
+    if (this.splitter.inQuotes) refuse('a quote is never closed', QUOTING_HINT);
   }
 
-  #seekHeader(text: string): void {
-    const declared = this.#top.length === 0 ? declaredSeparator(text) : undefined;
+  private seekHeader(text: string): void {
+    const declared = this.top.length === 0 ? declaredSeparator(text) : undefined;
     if (declared !== undefined) {
-      this.#declared = declared;
+      this.declared = declared;
       return;
     }
     if (/^[\s,;|"]*$/.test(text)) return;
-    if (/^\s*(?:\[?\s*\{\s*"|[[{]\s*$)/.test(text.slice(0, 100)) && this.#top.length > 0) {
+    if (/^\s*(?:\[?\s*\{\s*"|[[{]\s*$)/.test(text.slice(0, 100)) && this.top.length > 0) {
       refuse('JSON starts here, below text that is not JSON', 'remove the lines above it');
     }
-    const readings = readingsOf(text, this.#declared);
-    const header = [...this.#wrappedReadings(text), ...readings].find((reading) =>
-      hasColumn(reading, this.#keyColumn),
+    const readings = readingsOf(text, this.declared);
+    const header = [...this.wrappedReadings(text), ...readings].find((reading) =>
+      hasColumn(reading, this.keyColumn),
     );
-    const above = this.#top.map(({ reading }) => reading);
+    const above = this.top.map(({ reading }) => reading);
     if (header !== undefined && !continuesData(header, above)) {
-      this.#start(header);
+      this.start(header);
       return;
     }
-    this.#top.push({ text, line: this.line, reading: readings[0] ?? { separator: ',', names: [text] } });
-    this.#topChars += text.length;
-    if (this.#top.length === HEADER_WITHIN_LINES || this.#topChars > MAX_ROW_CHARS) this.#readAsList();
+    this.top.push({ text, line: this.line, reading: readings[0] ?? { separator: ',', names: [text] } });
+    this.topChars += text.length;
+    if (this.top.length === HEADER_WITHIN_LINES || this.topChars > MAX_ROW_CHARS) this.readAsList();
   }
 
   /** A name that wraps in a spreadsheet's cell spreads the header over several lines. */
-  #wrappedReadings(text: string): Reading[] {
-    const lines = this.#top.map((top) => top.text);
+  private wrappedReadings(text: string): Reading[] {
+    const lines = this.top.map((top) => top.text);
     const start = lines.findIndex((line) => line.split('"', 1000).length % 2 === 0);
     if (start < 0) return [];
-    const closed = readingsOf(lines[start] as string, this.#declared).map(({ separator }) => separator);
-    const joined = readingsOf([...lines.slice(start), text].join('\n'), this.#declared);
+    const closed = readingsOf(lines[start] as string, this.declared).map(({ separator }) => separator);
+    const joined = readingsOf([...lines.slice(start), text].join('\n'), this.declared);
     return joined.filter(({ separator }) => !closed.includes(separator));
   }
 
-  #start({ separator, names }: Reading, keyColumn = this.#keyColumn): void {
-    this.#splitter = new CellSplitter(separator);
-    this.#table = new CsvTable(names, keyColumn, separator);
+  private start({ separator, names }: Reading, keyColumn = this.keyColumn): void {
+    this.splitter = new CellSplitter(separator);
+    this.table = new CsvTable(names, keyColumn, separator);
   }
 
-  #readAsList(): void {
-    const { keyColumn, onListHeader } = this.#options;
-    const top = this.#top;
+  private readAsList(): void {
+    const { keyColumn, onListHeader } = this.options;
+    const top = this.top;
     const values = top.map(({ reading }) => filled(reading).join(reading.separator));
     const index = listHeaderIndex(values);
     const rows = top.slice((index ?? -1) + 1);
     const wide = top.slice(Math.max(index ?? 0, 0)).some(({ reading }) => filled(reading).length > 1);
-    if (onListHeader === undefined || keyColumn !== undefined || wide) this.#refuseHeader();
+    if (onListHeader === undefined || keyColumn !== undefined || wide) this.refuseHeader();
     const header = top[index ?? 0];
     const name = values[index ?? 0] ?? 'key';
     if (header !== undefined) this.line = header.line;
@@ -114,7 +114,7 @@ export class CsvParser extends LineParser {
         'if it is a header, name it with --key-column; if it is a key, add a first line that says: key',
       );
     }
-    this.#start(header?.reading ?? { separator: ',', names: [name] }, name);
+    this.start(header?.reading ?? { separator: ',', names: [name] }, name);
     if (header !== undefined) onListHeader(name, header.line);
     for (const { text, line } of rows) {
       this.line = line;
@@ -122,9 +122,9 @@ export class CsvParser extends LineParser {
     }
   }
 
-  #refuseHeader(): never {
-    const widest = this.#top.reduce((a, b) => (filled(b.reading).length > filled(a.reading).length ? b : a));
+  private refuseHeader(): never {
+    const widest = this.top.reduce((a, b) => (filled(b.reading).length > filled(a.reading).length ? b : a));
     this.line = widest.line;
-    refuseMissingKey(filled(widest.reading), this.#keyColumn);
+    refuseMissingKey(filled(widest.reading), this.keyColumn);
   }
 }

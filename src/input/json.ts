@@ -27,41 +27,41 @@ const FORMAT_HINT = 'write one JSON object on each line, or one array of objects
 class JsonRow implements Row {
   readonly line: number;
   readonly header: Header;
-  readonly #text: string;
-  readonly #fields: readonly string[];
+  private readonly text: string;
+  private readonly fields: readonly string[];
 
   constructor(text: string, fields: readonly string[], header: Header, line: number) {
     this.line = line;
     this.header = header;
-    this.#text = text;
-    this.#fields = fields;
+    this.text = text;
+    this.fields = fields;
   }
 
   get maxJsonLength(): number {
-    return this.#text.length;
+    return this.text.length;
   }
 
   cell(index: number): string | null {
-    return index < 0 ? null : textOf(this.#fields[2 * index + 1] as string);
+    return index < 0 ? null : textOf(this.fields[2 * index + 1] as string);
   }
 
   asJson(): string {
-    return this.#text;
+    return this.text;
   }
 }
 
 /** Makes rows of valid objects. Neighbours mostly have the same fields, and then share a header. */
 class JsonRows {
-  readonly #keyColumn: string;
-  #last: { readonly fields: readonly string[]; readonly header: Header } | undefined;
+  private readonly keyColumn: string;
+  private last: { readonly fields: readonly string[]; readonly header: Header } | undefined;
 
   constructor(keyColumn = 'key') {
-    this.#keyColumn = keyColumn;
+    this.keyColumn = keyColumn;
   }
 
   rowOf(text: string, line: number): Row {
     const fields = fieldsOf(text);
-    const header = this.#headerOf(fields);
+    const header = this.headerOf(fields);
     const key = fields[2 * header.key + 1] as string;
     if (key[0] !== '"' && key !== 'null' && !/^-?[\d.]+(?:[eE]\+\d+)?$/.test(key)) {
       refuse(`the key ${quote(key)} is neither text nor a plain number`, 'write the key as a JSON string');
@@ -69,19 +69,19 @@ class JsonRows {
     return new JsonRow(text, fields, header, line);
   }
 
-  #headerOf(fields: readonly string[]): Header {
-    if (this.#last !== undefined && sameNames(fields, this.#last.fields)) return this.#last.header;
+  private headerOf(fields: readonly string[]): Header {
+    if (this.last !== undefined && sameNames(fields, this.last.fields)) return this.last.header;
     const names = fields.filter((_, index) => index % 2 === 0).map((name) => stringOf(name).trim());
     const list = fields.findIndex((field) => /^\[\s*\{/.test(field));
-    if (list > 0 && !names.map(foldName).includes(foldName(this.#keyColumn))) {
+    if (list > 0 && !names.map(foldName).includes(foldName(this.keyColumn))) {
       const name = quote(stringOf(fields[list - 1] as string));
       refuse(
-        `the object has no field ${quote(this.#keyColumn)}, but holds a list in ${name}`,
+        `the object has no field ${quote(this.keyColumn)}, but holds a list in ${name}`,
         `name the key's field with --key-column, or take the list out first: jq -c '.[${name}][]'`,
       );
     }
-    this.#last = { fields, header: new Header(names, this.#keyColumn) };
-    return this.#last.header;
+    this.last = { fields, header: new Header(names, this.keyColumn) };
+    return this.last.header;
   }
 }
 
@@ -92,22 +92,22 @@ function sameNames(a: readonly string[], b: readonly string[]): boolean {
 }
 
 export class JsonLinesParser extends LineParser {
-  readonly #rows: JsonRows;
-  readonly #checked: boolean;
-  readonly #emit: (row: Row) => void;
+  private readonly rows: JsonRows;
+  private readonly checked: boolean;
+  private readonly emit: (row: Row) => void;
 
   constructor(firstLine: number, options: ParserOptions, emit: (row: Row) => void) {
     super(firstLine);
-    this.#rows = new JsonRows(options.keyColumn);
-    this.#checked = options.checked === true;
-    this.#emit = emit;
+    this.rows = new JsonRows(options.keyColumn);
+    this.checked = options.checked === true;
+    this.emit = emit;
   }
 
   protected take(line: string): boolean {
     const text = line.trim();
     if (text === '') return false;
-    if (!this.#checked) expectObject(text, FORMAT_HINT);
-    this.#emit(this.#rows.rowOf(text, this.line));
+    if (!this.checked) expectObject(text, FORMAT_HINT);
+    this.emit(this.rows.rowOf(text, this.line));
     return false;
   }
 }
@@ -115,49 +115,48 @@ export class JsonLinesParser extends LineParser {
 /** Objects in an array or one after another, laid out in any way. The layout is no part of a row. */
 export class JsonStreamParser implements RowParser {
   line: number;
-  readonly #rows: JsonRows;
-  readonly #checked: boolean;
-  readonly #emit: (row: Row) => void;
-  #place: 'outside' | 'before-item' | 'after-item' = 'outside';
-  #depth = 0;
-  #inString = false;
-  #escaped = false;
-  #object = '';
-  #objectLines = 0;
+  private readonly rows: JsonRows;
+  private readonly checked: boolean;
+  private readonly emit: (row: Row) => void;
+  private place: 'outside' | 'before-item' | 'after-item' = 'outside';
+  private depth = 0;
+  private inString = false;
+  private escaped = false;
+  private object = '';
+  private objectLines = 0;
 
   constructor(firstLine: number, options: ParserOptions, emit: (row: Row) => void) {
     this.line = firstLine;
-    this.#rows = new JsonRows(options.keyColumn);
-    this.#checked = options.checked === true;
-    this.#emit = emit;
+    this.rows = new JsonRows(options.keyColumn);
+    this.checked = options.checked === true;
+    this.emit = emit;
   }
 
   push(text: string): void {
-    for (let at = 0; at < text.length; )
-      at = this.#depth > 0 ? this.#inside(text, at) : this.#between(text, at);
-    if (this.#object.length > MAX_ROW_CHARS)
+    for (let at = 0; at < text.length; ) at = this.depth > 0 ? this.inside(text, at) : this.between(text, at);
+    if (this.object.length > MAX_ROW_CHARS)
       refuse(`the object is not closed within ${ROW_LIMIT}`, FORMAT_HINT);
   }
 
   end(): void {
-    if (this.#depth > 0 || this.#place !== 'outside') {
+    if (this.depth > 0 || this.place !== 'outside') {
       refuse(
-        `the file ends inside ${this.#depth > 0 ? 'this object' : 'the array'}`,
+        `the file ends inside ${this.depth > 0 ? 'this object' : 'the array'}`,
         'look for a missing quote or bracket, or export the file again if it was cut short',
       );
     }
   }
 
-  #between(text: string, at: number): number {
+  private between(text: string, at: number): number {
     const char = text[at] as string;
-    const place = this.#place;
+    const place = this.place;
     if (char === '\n') this.line++;
     else if (char === '{' && place !== 'after-item') {
-      this.#depth = 1;
-      this.#object = '{';
-    } else if (char === '[' && place === 'outside') this.#place = 'before-item';
-    else if (char === ',' && place === 'after-item') this.#place = 'before-item';
-    else if (char === ']' && place !== 'outside') this.#place = 'outside';
+      this.depth = 1;
+      this.object = '{';
+    } else if (char === '[' && place === 'outside') this.place = 'before-item';
+    else if (char === ',' && place === 'after-item') this.place = 'before-item';
+    else if (char === ']' && place !== 'outside') this.place = 'outside';
     else if (char.trim() !== '') {
       const found = quote(text.slice(at).split('\n', 1)[0] as string);
       refuse(
@@ -168,38 +167,38 @@ export class JsonStreamParser implements RowParser {
     return at + 1;
   }
 
-  #inside(text: string, start: number): number {
+  private inside(text: string, start: number): number {
     let at = start;
-    let depth = this.#depth;
-    if (this.#inString) at = this.#string(text, this.#escaped ? at + 1 : at);
+    let depth = this.depth;
+    if (this.inString) at = this.string(text, this.escaped ? at + 1 : at);
     while (at < text.length && depth > 0) {
       const code = text.charCodeAt(at++);
-      if (code === 0x22) at = this.#string(text, at);
-      else if (code === 0x0a) this.#objectLines++;
+      if (code === 0x22) at = this.string(text, at);
+      else if (code === 0x0a) this.objectLines++;
       else if (opens(code)) depth++;
       else if (closes(code)) depth--;
     }
-    this.#depth = depth;
-    this.#object += text.slice(start, at);
-    if (depth === 0) this.#complete();
+    this.depth = depth;
+    this.object += text.slice(start, at);
+    if (depth === 0) this.complete();
     return at;
   }
 
   /** Returns the position after the string, or the end of the text if the string goes on. */
-  #string(text: string, from: number): number {
+  private string(text: string, from: number): number {
     const close = closingQuote(text, from);
-    this.#inString = close < 0;
+    this.inString = close < 0;
     if (close >= 0) return close + 1;
-    this.#escaped = isEscaped(text, text.length, from);
+    this.escaped = isEscaped(text, text.length, from);
     return text.length;
   }
 
-  #complete(): void {
-    if (!this.#checked) expectObject(this.#object, FORMAT_HINT);
-    this.#emit(this.#rows.rowOf(compact(this.#object), this.line));
-    this.line += this.#objectLines;
-    this.#objectLines = 0;
-    this.#object = '';
-    if (this.#place === 'before-item') this.#place = 'after-item';
+  private complete(): void {
+    if (!this.checked) expectObject(this.object, FORMAT_HINT);
+    this.emit(this.rows.rowOf(compact(this.object), this.line));
+    this.line += this.objectLines;
+    this.objectLines = 0;
+    this.object = '';
+    if (this.place === 'before-item') this.place = 'after-item';
   }
 }

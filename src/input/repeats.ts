@@ -21,36 +21,36 @@ export function hashKey(key: string): number {
 /** Finds the hashes that were added more than once, in eight bytes a row. */
 export class RepeatFinder {
   // A resizable buffer grows without a copy, and gives its memory back without waiting for a collection.
-  readonly #memory = new ArrayBuffer(0, { maxByteLength: MAX_ROWS * Float64Array.BYTES_PER_ELEMENT });
-  readonly #hashes = new Float64Array(this.#memory);
-  #size = 0;
+  private readonly memory = new ArrayBuffer(0, { maxByteLength: MAX_ROWS * Float64Array.BYTES_PER_ELEMENT });
+  private readonly hashes = new Float64Array(this.memory);
+  private size = 0;
 
   add(hash: number): void {
-    if (this.#size === MAX_ROWS) {
+    if (this.size === MAX_ROWS) {
       refuse(`the file has more than ${MAX_ROWS.toLocaleString('en-US')} rows`, 'split it, or pipe it in');
     }
-    if (this.#size % GROWTH_ROWS === 0) this.#resize(this.#size + GROWTH_ROWS);
-    this.#hashes[this.#size++] = hash;
+    if (this.size % GROWTH_ROWS === 0) this.resize(this.size + GROWTH_ROWS);
+    this.hashes[this.size++] = hash;
   }
 
   /** Ends the adding, and returns how many hashes repeat. They are kept in order, then a fingerprint for each. */
   keepRepeats(): number {
-    const sorted = this.#hashes.subarray(0, this.#size).sort();
+    const sorted = this.hashes.subarray(0, this.size).sort();
     let kept = 0;
-    for (let at = 1; at < this.#size; at++) {
+    for (let at = 1; at < this.size; at++) {
       const hash = sorted[at] as number;
       if (hash === sorted[at - 1] && (kept === 0 || hash !== sorted[kept - 1])) sorted[kept++] = hash;
     }
-    this.#size = kept;
-    this.#resize(2 * kept);
-    this.#hashes.fill(Number.NaN, kept);
+    this.size = kept;
+    this.resize(2 * kept);
+    this.hashes.fill(Number.NaN, kept);
     return kept;
   }
 
   /** Whether this hash repeats and was first seen with another fingerprint. */
   differs(hash: number, fingerprint: () => number): boolean {
-    const hashes = this.#hashes;
-    const size = this.#size;
+    const hashes = this.hashes;
+    const size = this.size;
     let low = 0;
     for (let high = size; low < high; ) {
       const middle = (low + high) >>> 1;
@@ -64,10 +64,10 @@ export class RepeatFinder {
   }
 
   release(): void {
-    this.#resize(0);
+    this.resize(0);
   }
 
-  #resize(rows: number): void {
-    this.#memory.resize(rows * Float64Array.BYTES_PER_ELEMENT);
+  private resize(rows: number): void {
+    this.memory.resize(rows * Float64Array.BYTES_PER_ELEMENT);
   }
 }

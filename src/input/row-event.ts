@@ -24,13 +24,13 @@ const SAFE_BODY_CHARS = MAX_BODY_BYTES / 3;
 
 /** Gives a row's columns their meaning. */
 export class EventMaker {
-  readonly #defaults: EventDefaults;
-  #lastProperties: { readonly text: string; readonly properties: Properties | undefined } | undefined;
-  #validTag: string | undefined;
-  #validProperties: Properties | undefined;
+  private readonly defaults: EventDefaults;
+  private lastProperties: { readonly text: string; readonly properties: Properties | undefined } | undefined;
+  private validTag: string | undefined;
+  private validProperties: Properties | undefined;
 
   constructor(defaults: EventDefaults) {
-    this.#defaults = defaults;
+    this.defaults = defaults;
     // A bad default is not the fault of any line.
     validateEvent({ ...defaults, key: '-', body: SOME_BODY });
   }
@@ -40,51 +40,51 @@ export class EventMaker {
     const { body } = row.header;
     const chars = body < 0 ? row.maxJsonLength : (row.cell(body)?.length ?? 0);
     const key = keyOf(row);
-    const tag = this.#tagOf(row);
-    const properties = this.#propertiesOf(row);
+    const tag = this.tagOf(row);
+    const properties = this.propertiesOf(row);
     validateEvent({
-      topic: this.#defaults.topic,
+      topic: this.defaults.topic,
       key,
       body: chars > 0 && chars <= SAFE_BODY_CHARS ? SOME_BODY : bodyOf(row),
-      tag: tag === this.#validTag ? undefined : tag,
-      properties: properties === this.#validProperties ? undefined : properties,
+      tag: tag === this.validTag ? undefined : tag,
+      properties: properties === this.validProperties ? undefined : properties,
     });
-    this.#validTag = tag;
-    this.#validProperties = properties;
+    this.validTag = tag;
+    this.validProperties = properties;
     wordOf(row);
-    if (this.#defaults.withColumns) columnsOf(row);
+    if (this.defaults.withColumns) columnsOf(row);
     return key;
   }
 
   /** The event of a row that has passed `check`. */
   make(row: Row): SourceEvent {
-    const { topic, withColumns } = this.#defaults;
+    const { topic, withColumns } = this.defaults;
     const event: BusinessEvent = {
       topic,
       key: row.cell(row.header.key) as string,
       body: bodyOf(row),
-      tag: this.#tagOf(row),
-      properties: this.#propertiesOf(row),
+      tag: this.tagOf(row),
+      properties: this.propertiesOf(row),
     };
     return { event, word: wordOf(row), columns: withColumns ? columnsOf(row) : undefined, line: row.line };
   }
 
-  #tagOf(row: Row): string | undefined {
-    return row.cell(row.header.tag)?.trim() || this.#defaults.tag;
+  private tagOf(row: Row): string | undefined {
+    return row.cell(row.header.tag)?.trim() || this.defaults.tag;
   }
 
-  #propertiesOf(row: Row): Properties | undefined {
+  private propertiesOf(row: Row): Properties | undefined {
     const text = row.cell(row.header.properties)?.trim();
-    if (!text) return this.#defaults.properties;
-    if (text !== this.#lastProperties?.text) {
+    if (!text) return this.defaults.properties;
+    if (text !== this.lastProperties?.text) {
       const own = parseProperties(text);
-      const { properties } = this.#defaults;
-      this.#lastProperties = {
+      const { properties } = this.defaults;
+      this.lastProperties = {
         text,
         properties: own.size === 0 ? properties : { ...properties, ...Object.fromEntries(own) },
       };
     }
-    return this.#lastProperties.properties;
+    return this.lastProperties.properties;
   }
 }
 

@@ -17,47 +17,47 @@ export interface RowOptions extends ParserOptions {
 
 /** Holds text back until its first characters tell the format. */
 class AnyFormatParser implements RowParser {
-  readonly #options: ParserOptions;
-  readonly #emit: (row: Row) => void;
-  #parser: RowParser | undefined;
-  #opening = '';
-  #firstLine = 1;
+  private readonly options: ParserOptions;
+  private readonly emit: (row: Row) => void;
+  private parser: RowParser | undefined;
+  private opening = '';
+  private firstLine = 1;
 
   constructor(options: ParserOptions, emit: (row: Row) => void) {
-    this.#options = options;
-    this.#emit = emit;
+    this.options = options;
+    this.emit = emit;
   }
 
   get line(): number {
-    return this.#parser?.line ?? this.#firstLine;
+    return this.parser?.line ?? this.firstLine;
   }
 
   get sawText(): boolean {
-    return this.#parser !== undefined || this.#opening.trim() !== '';
+    return this.parser !== undefined || this.opening.trim() !== '';
   }
 
   push(text: string): void {
-    if (this.#parser !== undefined) {
-      this.#parser.push(text);
+    if (this.parser !== undefined) {
+      this.parser.push(text);
       return;
     }
-    const opening = this.#opening + text;
+    const opening = this.opening + text;
     // The first line keeps its indent, since a leading tab is an empty cell.
     const blank = /^\s*\n/.exec(opening)?.[0] ?? '';
-    this.#firstLine += blank.split('\n').length - 1;
-    this.#opening = opening.slice(blank.length);
-    if (this.#opening.length > OPENING_CHARS || !/^\s*(?:[[{]\s*)?$/.test(this.#opening)) this.#start();
+    this.firstLine += blank.split('\n').length - 1;
+    this.opening = opening.slice(blank.length);
+    if (this.opening.length > OPENING_CHARS || !/^\s*(?:[[{]\s*)?$/.test(this.opening)) this.start();
   }
 
   end(): void {
-    (this.#parser ?? this.#start()).end();
+    (this.parser ?? this.start()).end();
   }
 
-  #start(): RowParser {
-    const Parser = parserFor(this.#opening.trimStart());
-    this.#parser = new Parser(this.#firstLine, this.#options, this.#emit);
-    this.#parser.push(this.#opening);
-    return this.#parser;
+  private start(): RowParser {
+    const Parser = parserFor(this.opening.trimStart());
+    this.parser = new Parser(this.firstLine, this.options, this.emit);
+    this.parser.push(this.opening);
+    return this.parser;
   }
 }
 

@@ -24,52 +24,52 @@ export function encodingFor(label = 'utf-8'): string {
 
 /** Turns chunks of bytes into text with no BOM, whose lines all end in LF. */
 export class Decoder {
-  readonly #decoder: TextDecoder;
-  #held: Buffer = NO_BYTES;
-  #started = false;
-  #afterCr = false;
-  #invalid = false;
+  private readonly decoder: TextDecoder;
+  private held: Buffer = NO_BYTES;
+  private started = false;
+  private afterCr = false;
+  private invalid = false;
 
   constructor(encoding: string) {
-    this.#decoder = new TextDecoder(encoding, STRICT);
+    this.decoder = new TextDecoder(encoding, STRICT);
   }
 
   /** The text up to the first invalid byte. With no chunk, whatever was held back. */
   decode(chunk?: Buffer): string {
-    const { encoding } = this.#decoder;
-    let bytes = this.#held.length > 0 ? Buffer.concat([this.#held, chunk ?? NO_BYTES]) : (chunk ?? NO_BYTES);
-    if (!this.#started && WORKBOOK_SIGNATURES.includes(bytes.toString('hex', 0, 4))) {
+    const { encoding } = this.decoder;
+    let bytes = this.held.length > 0 ? Buffer.concat([this.held, chunk ?? NO_BYTES]) : (chunk ?? NO_BYTES);
+    if (!this.started && WORKBOOK_SIGNATURES.includes(bytes.toString('hex', 0, 4))) {
       refuse(
         'this is an Excel workbook or a zip archive, not text',
         'in Excel, use Save As and choose "CSV UTF-8"',
       );
     }
     const whole = chunk === undefined ? bytes.length : wholeLength(bytes, encoding);
-    this.#held = whole === bytes.length ? NO_BYTES : Buffer.from(bytes.subarray(whole));
+    this.held = whole === bytes.length ? NO_BYTES : Buffer.from(bytes.subarray(whole));
     bytes = bytes.subarray(0, whole);
     try {
       // UTF-8 decodes several times faster outside streaming mode.
-      return this.#tidy(this.#decoder.decode(bytes, { stream: chunk !== undefined && encoding !== 'utf-8' }));
+      return this.tidy(this.decoder.decode(bytes, { stream: chunk !== undefined && encoding !== 'utf-8' }));
     } catch {
-      this.#invalid = true;
-      return this.#tidy(validPrefix(bytes, encoding));
+      this.invalid = true;
+      return this.tidy(validPrefix(bytes, encoding));
     }
   }
 
   /** Called once the text has been used, when the reader stands on the line at fault. */
   expectValid(): void {
-    if (this.#invalid) refuse(`the text is not valid ${this.#decoder.encoding.toUpperCase()}`, ENCODING_HINT);
+    if (this.invalid) refuse(`the text is not valid ${this.decoder.encoding.toUpperCase()}`, ENCODING_HINT);
   }
 
-  #tidy(decoded: string): string {
+  private tidy(decoded: string): string {
     if (decoded === '') return '';
-    if (!this.#started && (decoded.slice(0, 4).includes('\0') || decoded[0] === '\ufffe')) {
-      refuse(`the file does not start like ${this.#decoder.encoding.toUpperCase()} text`, ENCODING_HINT);
+    if (!this.started && (decoded.slice(0, 4).includes('\0') || decoded[0] === '\ufffe')) {
+      refuse(`the file does not start like ${this.decoder.encoding.toUpperCase()} text`, ENCODING_HINT);
     }
-    const skip = this.#started ? this.#afterCr && decoded[0] === '\n' : decoded[0] === '\ufeff';
+    const skip = this.started ? this.afterCr && decoded[0] === '\n' : decoded[0] === '\ufeff';
     const text = skip ? decoded.slice(1) : decoded;
-    this.#started = true;
-    this.#afterCr = text.endsWith('\r');
+    this.started = true;
+    this.afterCr = text.endsWith('\r');
     return text.includes('\r') ? text.replaceAll('\r\n', '\n').replaceAll('\r', '\n') : text;
   }
 }

@@ -1,7 +1,7 @@
 import type { Cluster } from '../broker/cluster.js';
-import type { ClusterAddress } from '../ledger/catalog.js';
 import { hasCode, RmqtxError } from '../model/errors.js';
 import { queueName } from '../model/queue.js';
+import type { ClusterAddress } from '../store/ledger/catalog.js';
 import type { Context } from './context.js';
 
 async function addressesOf({ addresses, admin, openReceiver }: Cluster): Promise<ClusterAddress[]> {

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
-import type { UserStatement, Value } from '../ledger/database.js';
-import type { Work } from '../ledger/transitions.js';
-import { bindUserSql } from '../ledger/user-sql.js';
+import type { UserStatement, Value } from '../db/database.js';
+import { bindUserSql } from '../db/user-sql.js';
 import type { SourceEvent } from '../model/source.js';
+import type { Work } from '../store/ledger/transitions.js';
 
 function valueIn({ event, columns }: SourceEvent, name: string): Value | undefined {
   if (name === 'key') return event.key;

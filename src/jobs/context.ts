@@ -1,8 +1,8 @@
 import type { Admin } from '../broker/admin.js';
 import type { Cluster } from '../broker/cluster.js';
 import type { Reader } from '../broker/reader.js';
-import type { Ledger } from '../ledger/ledger.js';
-import type { Clock } from '../model/clock.js';
+import type { Ledger } from '../store/ledger/ledger.js';
+import type { Clock } from '../util/clock.js';
 
 /** What a job works on. */
 export interface Context {

@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
-import { MAX_TIMER_MS } from '../model/clock.js';
 import { RmqtxError } from '../model/errors.js';
 import type { BusinessEvent } from '../model/event.js';
 import type { Decision } from '../model/script.js';
+import { MAX_TIMER_MS } from '../util/clock.js';
 
 export interface UserCommand {
   /** The user's own shell line. No part of an event is ever spliced into it. */

@@ -1,7 +1,7 @@
 import { openCluster } from '../broker/open.js';
 import type { ClusterOptions } from '../broker/options.js';
-import { openLedger } from '../ledger/ledger.js';
-import { systemClock } from '../model/clock.js';
+import { openLedger } from '../store/ledger/ledger.js';
+import { systemClock } from '../util/clock.js';
 import { bindCluster } from './bind-cluster.js';
 import type { Context } from './context.js';
 

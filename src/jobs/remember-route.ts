@@ -1,5 +1,5 @@
-import type { KnownQueue } from '../ledger/catalog.js';
 import type { Queue } from '../model/queue.js';
+import type { KnownQueue } from '../store/ledger/catalog.js';
 import type { Context } from './context.js';
 
 /**

@@ -1,15 +1,15 @@
-import type { Context } from '../jobs/context.js';
-import type { Local } from '../jobs/send/flight.js';
 import {
   type ServerConnection,
   type SqliteConnection,
   updateInMysql,
   updateInPostgres,
   updateInSqlite,
-} from '../ledger/adapters/borrowed.js';
-import { unclaimedCommitSql } from '../ledger/transitions.js';
+} from '../db/borrowed.js';
+import type { Context } from '../jobs/context.js';
+import type { Local } from '../jobs/send/flight.js';
 import { quote, RmqtxError } from '../model/errors.js';
 import type { AttemptRef } from '../model/state.js';
+import { unclaimedCommitSql } from '../store/ledger/transitions.js';
 import type { Receipt } from './types.js';
 
 /** A stored half, waiting for a transaction that the caller owns. */

@@ -1,5 +1,5 @@
-import type { Dialect, TextRow, Transaction, UserStatement } from '../ledger/database.js';
-import { bindUserSql, parseUserSql, requireAllowed } from '../ledger/user-sql.js';
+import type { Dialect, TextRow, Transaction, UserStatement } from '../db/database.js';
+import { bindUserSql, parseUserSql, requireAllowed } from '../db/user-sql.js';
 import type { BusinessTransaction } from './types.js';
 
 const MAX_CACHED = 200;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { rowOf } from '../../src/cli/contexts/describe.js';
-import { overlay } from '../../src/cli/contexts/saved.js';
+import { rowOf } from '../../src/cli/context/describe.js';
+import { overlay } from '../../src/cli/context/saved.js';
 
 const prod = {
   namesrv: 'a:9876;b:9876',

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { statusLine, statusLines } from '../../src/cli/incident/status-text.js';
-import { ratesBetween } from '../../src/jobs/status.js';
+import { statusLine, statusLines } from '../../src/cli/status/text.js';
+import { ratesBetween } from '../../src/jobs/status/status.js';
 import { STATES } from '../../src/model/state.js';
 
 function reading(atMs, some) {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { consume as consumeJob } from '../../src/jobs/consume/consume.js';
-import { createTopic } from '../../src/jobs/topic.js';
-import { systemClock } from '../../src/model/clock.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
+import { systemClock } from '../../src/util/clock.js';
 import { BIN, until } from '../support/cli.js';
 import { shared } from '../support/cluster.js';
 import { DEDUCT, order, shop, times } from '../support/shop.js';

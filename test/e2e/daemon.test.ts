@@ -1,6 +1,6 @@
 import Sqlite from 'better-sqlite3';
 import { expect, test } from 'vitest';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { until, workspace } from '../support/cli.js';
 import { shared, uniqueTopic } from '../support/cluster.js';
 import { mockWebhook, startDaemon } from '../support/daemon.js';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { beforeAll, expect, inject, test } from 'vitest';
 import { openCluster } from '../../src/broker/open.js';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { until, workspace } from '../support/cli.js';
 import { shared, uniqueTopic } from '../support/cluster.js';
 import { orders } from '../support/orders.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { createTopic } from '../../src/jobs/topic.js';
-import { groupBy } from '../../src/model/collections.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
+import { groupBy } from '../../src/util/collections.js';
 import { until } from '../support/cli.js';
 import { uniqueTopic } from '../support/cluster.js';
 import { shop, times } from '../support/shop.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { REQUEST, startRelay } from '../support/relay.js';
 import { shop, times } from '../support/shop.js';
 import { bodiesByBizId, relayCases } from './relay-cases.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { Connection } from '../../src/broker/remoting/connection.js';
 import { scanQueue } from '../../src/broker/scan.js';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { client, collect, end } from '../broker/remoting/client.js';
 import { until } from '../support/cli.js';
 import { shared, uniqueTopic } from '../support/cluster.js';

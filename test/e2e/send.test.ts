@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { describe, test } from 'vitest';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { BIN, until, workspace } from '../support/cli.js';
 import { shared, uniqueTopic } from '../support/cluster.js';
 import { startJavaConsumer } from '../support/java.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createTopic, requireTransactional } from '../../src/jobs/topic.js';
+import { createTopic, requireTransactional } from '../../src/jobs/topic/topic.js';
 import { client } from '../broker/remoting/client.js';
 import { listen } from '../broker/remoting/wire.js';
 import { until, workspace } from '../support/cli.js';

@@ -1,8 +1,8 @@
 import { closeSync, openSync, statSync, writeSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { diagnose } from '../../src/jobs/doctor/doctor.js';
-import { openLedger } from '../../src/ledger/ledger.js';
-import { codes } from '../../src/ledger/schema.js';
+import { openLedger } from '../../src/store/ledger/ledger.js';
+import { codes } from '../../src/store/schema.js';
 import { workspace } from '../support/cli.js';
 import { refusing, stillCluster, TOPIC } from './still-cluster.js';
 

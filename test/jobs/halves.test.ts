@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { findKeys } from '../../src/jobs/find-keys.js';
+import { findKeys } from '../../src/inspect/find-keys.js';
+import { parseKeyFrom } from '../../src/inspect/key-from.js';
 import { listHalves } from '../../src/jobs/halves/list.js';
 import { resumeHalves } from '../../src/jobs/halves/resume.js';
-import { parseKeyFrom } from '../../src/jobs/key-from.js';
-import { systemClock } from '../../src/model/clock.js';
+import { systemClock } from '../../src/util/clock.js';
 import { HOUR_MS, message, refusing, stillCluster } from './still-cluster.js';
 
 const keyFrom = parseKeyFrom('keys');

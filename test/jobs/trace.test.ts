@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { parseKeyFrom } from '../../src/jobs/key-from.js';
+import { parseKeyFrom } from '../../src/inspect/key-from.js';
 import { trace } from '../../src/jobs/trace/trace.js';
-import { systemClock } from '../../src/model/clock.js';
+import { systemClock } from '../../src/util/clock.js';
 import { message, refusing, stillCluster } from './still-cluster.js';
 
 function traced(layout) {

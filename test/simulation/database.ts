@@ -1,10 +1,10 @@
 import Driver from 'better-sqlite3';
-import { DIALECTS } from '../../src/ledger/adapters/dialects.js';
-import { SqliteSql } from '../../src/ledger/adapters/sqlite-sql.js';
-import type { Database, Sql, Transaction } from '../../src/ledger/database.js';
-import { MIGRATIONS } from '../../src/ledger/schema.js';
-import { systemClock } from '../../src/model/clock.js';
+import type { Database, Sql, Transaction } from '../../src/db/database.js';
+import { DIALECTS } from '../../src/db/dialects.js';
+import { SqliteSql } from '../../src/db/sqlite/sql.js';
 import { RmqtxError } from '../../src/model/errors.js';
+import { MIGRATIONS } from '../../src/store/schema.js';
+import { systemClock } from '../../src/util/clock.js';
 import type { Process } from './process.js';
 import { EPOCH_MS, type World } from './world.js';
 

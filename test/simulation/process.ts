@@ -1,4 +1,4 @@
-import type { Clock } from '../../src/model/clock.js';
+import type { Clock } from '../../src/util/clock.js';
 import { EPOCH_MS, type World } from './world.js';
 
 /** One run of a command. Everything reaches it through `deliver`, which is how it is paused and killed. */

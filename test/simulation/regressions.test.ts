@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { HalfFates } from '../../src/jobs/reconcile/half-fates.js';
+import { HalfFates } from '../../src/jobs/reconcile/ledger/half-fates.js';
 import { Case } from './auditor.js';
 import { HALF } from './broker.js';
 import { type Layout, play, type Stage } from './run.js';

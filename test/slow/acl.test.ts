@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { createTopic, requireTransactional } from '../../src/jobs/topic.js';
+import { createTopic, requireTransactional } from '../../src/jobs/topic/topic.js';
 import { client, collect, end } from '../broker/remoting/client.js';
 import { ACL_2, ADMIN, addUser, keyOf } from '../support/acl.js';
 import { until, workspace } from '../support/cli.js';

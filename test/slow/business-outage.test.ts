@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { bodiesByBizId } from '../e2e/relay-cases.js';
 import { until } from '../support/cli.js';
 import { ownCluster } from '../support/cluster.js';

@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { openDatabase } from '../../src/ledger/adapters/open.js';
-import { systemClock } from '../../src/model/clock.js';
+import { openDatabase } from '../../src/db/open.js';
+import { systemClock } from '../../src/util/clock.js';
 import { makeCertificates } from '../support/certificates.js';
 import { until } from '../support/cli.js';
 import { suiteCluster } from '../support/cluster.js';

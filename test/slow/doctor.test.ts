@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest';
 import { openRemoting } from '../../src/broker/remoting/index.js';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { client } from '../broker/remoting/client.js';
 import { ACL_2, ADMIN, addUser, keyOf, signedAs } from '../support/acl.js';
 import { until, workspace } from '../support/cli.js';

@@ -3,7 +3,7 @@ import { openCluster } from '../../src/broker/open.js';
 import { REQUEST } from '../../src/broker/remoting/codes.js';
 import { Connection } from '../../src/broker/remoting/connection.js';
 import { WINDOW_NAMES } from '../../src/jobs/drill/names.js';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { ACL_2, ADMIN, addUser, signedAs } from '../support/acl.js';
 import { makeCertificates, tlsCluster } from '../support/certificates.js';
 import { until, workspace } from '../support/cli.js';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { markerFor } from '../../src/model/marker.js';
 import { client } from '../broker/remoting/client.js';
 import { ACL_2, ADMIN, addUser, signedAs } from '../support/acl.js';

@@ -2,7 +2,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { storeOf } from '../../src/dev/config.js';
-import { createTopic, deleteTopic, describeTopic, requireTransactional } from '../../src/jobs/topic.js';
+import { createTopic, deleteTopic, describeTopic, requireTransactional } from '../../src/jobs/topic/topic.js';
 import { client, collect, end } from '../broker/remoting/client.js';
 import { until } from '../support/cli.js';
 import { ownCluster } from '../support/cluster.js';

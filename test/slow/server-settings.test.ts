@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { openDatabase } from '../../src/db/open.js';
 import { checkLedger } from '../../src/jobs/doctor/ledger.js';
-import { openDatabase } from '../../src/ledger/adapters/open.js';
-import { systemClock } from '../../src/model/clock.js';
+import { systemClock } from '../../src/util/clock.js';
 import { collect } from '../broker/remoting/client.js';
 import { freshDatabase, onEachServer, ownServer } from '../support/databases.js';
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { openCluster } from '../../src/broker/open.js';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { ACL_2, ADMIN, addUser, signedAs } from '../support/acl.js';
 import { until, workspace } from '../support/cli.js';
 import { ownCluster } from '../support/cluster.js';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { createTopic } from '../../src/jobs/topic.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { client, end } from '../broker/remoting/client.js';
 import { makeCertificates, tlsCluster } from '../support/certificates.js';
 import { until, workspace } from '../support/cli.js';

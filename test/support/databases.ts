@@ -3,11 +3,11 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'no
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe } from 'vitest';
+import type { Database, DatabaseOptions } from '../../src/db/database.js';
+import { openDatabase } from '../../src/db/open.js';
 import { withLock } from '../../src/dev/lock.js';
-import { openDatabase } from '../../src/ledger/adapters/open.js';
-import type { Database, DatabaseOptions } from '../../src/ledger/database.js';
-import { type Ledger, ledgerOn } from '../../src/ledger/ledger.js';
-import { systemClock } from '../../src/model/clock.js';
+import { type Ledger, ledgerOn } from '../../src/store/ledger/ledger.js';
+import { systemClock } from '../../src/util/clock.js';
 import type { Scope } from './cluster.js';
 import { connectTo, isInstalled, queryOnce, startDatabaseServer } from './database-server.js';
 

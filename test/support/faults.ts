@@ -1,5 +1,5 @@
 import { Connection } from '../../src/broker/remoting/connection.js';
-import { openLedger } from '../../src/ledger/ledger.js';
+import { openLedger } from '../../src/store/ledger/ledger.js';
 import { collect } from '../broker/remoting/client.js';
 import { until } from './cli.js';
 import { orders } from './orders.js';

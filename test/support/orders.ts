@@ -1,8 +1,8 @@
 import { openCluster } from '../../src/broker/open.js';
 import { scanQueue } from '../../src/broker/scan.js';
-import { createTopic } from '../../src/jobs/topic.js';
-import { openLedger } from '../../src/ledger/ledger.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { markerFor } from '../../src/model/marker.js';
+import { openLedger } from '../../src/store/ledger/ledger.js';
 import { workspace } from './cli.js';
 import { shared, uniqueTopic } from './cluster.js';
 

@@ -24,13 +24,13 @@ export interface Listener {
 
 /** One gRPC call. */
 export class Call {
-  readonly #carrier: Carrier;
-  readonly #headers: OutgoingHttpHeaders;
-  readonly #request: Uint8Array;
-  readonly #staysOpen: boolean;
-  #listener: Listener | undefined;
-  #stream: ClientHttp2Stream | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  private readonly carrier: Carrier;
+  private readonly headers: OutgoingHttpHeaders;
+  private readonly request: Uint8Array;
+  private readonly staysOpen: boolean;
+  private listener: Listener | undefined;
+  private stream: ClientHttp2Stream | undefined;
+  private timer: NodeJS.Timeout | undefined;
 
   constructor(
     carrier: Carrier,
@@ -39,64 +39,64 @@ export class Call {
     staysOpen: boolean,
     listener: Listener,
   ) {
-    this.#carrier = carrier;
-    this.#headers = headers;
-    this.#request = request;
-    this.#staysOpen = staysOpen;
-    this.#listener = listener;
+    this.carrier = carrier;
+    this.headers = headers;
+    this.request = request;
+    this.staysOpen = staysOpen;
+    this.listener = listener;
   }
 
   start(session: ClientHttp2Session): void {
-    if (this.#listener === undefined) return;
-    const stream = session.request(this.#headers);
-    this.#stream = stream;
+    if (this.listener === undefined) return;
+    const stream = session.request(this.headers);
+    this.stream = stream;
     const reader = new FrameReader();
     stream.on('response', (headers) => {
-      this.#carrier.replies++;
+      this.carrier.replies++;
       if (headers[':status'] !== 200 || !headers['content-type']?.startsWith('application/grpc')) {
         this.end({ kind: 'foreign', reason: `a web server answered with HTTP status ${headers[':status']}` });
       } else if (headers['grpc-status'] !== undefined) this.end(trailerFailure(headers));
     });
     stream.on('data', (chunk: Buffer) => {
-      this.#carrier.replies++;
+      this.carrier.replies++;
       let messages: Buffer[] = [];
       try {
         messages = reader.read(chunk);
       } catch (cause) {
         this.end(garbled(cause));
       }
-      for (const message of messages) this.#listener?.message(message);
+      for (const message of messages) this.listener?.message(message);
     });
     let outcome: Failure | undefined = CUT_OFF;
     stream.on('trailers', (trailers) => {
       outcome = trailerFailure(trailers);
-      if (this.#staysOpen) stream.end();
+      if (this.staysOpen) stream.end();
     });
     stream.on('error', ignore);
     stream.on('close', () => this.end(outcome));
-    if (this.#staysOpen) this.write(this.#request);
-    else stream.end(frame(this.#request));
+    if (this.staysOpen) this.write(this.request);
+    else stream.end(frame(this.request));
   }
 
   write(message: Uint8Array): void {
-    if (this.#stream?.writable) this.#stream.write(frame(message));
+    if (this.stream?.writable) this.stream.write(frame(message));
   }
 
   /** Ends the call unless `answered` comes first. A connection that was silent all that time goes with it. */
   expectWithin(timeoutMs: number): void {
-    this.#timer = setTimeout(expire, timeoutMs, this, this.#carrier, this.#carrier.replies, timeoutMs);
+    this.timer = setTimeout(expire, timeoutMs, this, this.carrier, this.carrier.replies, timeoutMs);
   }
 
   answered(): void {
-    clearTimeout(this.#timer);
+    clearTimeout(this.timer);
   }
 
   end(failure?: Failure): void {
-    const listener = this.#listener;
+    const listener = this.listener;
     if (listener === undefined) return;
-    this.#listener = undefined;
+    this.listener = undefined;
     this.answered();
-    if (this.#stream?.destroyed === false) this.#stream.close(constants.NGHTTP2_CANCEL);
+    if (this.stream?.destroyed === false) this.stream.close(constants.NGHTTP2_CANCEL);
     listener.end(failure);
   }
 }

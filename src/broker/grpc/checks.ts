@@ -11,53 +11,53 @@ import { definitions } from './protocol.js';
  * only, and refuses all of a client's topics if it refuses one.
  */
 export class ProxyCheckFeed implements CheckFeed {
-  readonly #client: Client;
-  readonly #members: Members;
-  readonly #onCheck: (check: Check) => void;
-  readonly #byTopic = new Map<string, Member>();
-  #closed = false;
+  private readonly client: Client;
+  private readonly members: Members;
+  private readonly onCheck: (check: Check) => void;
+  private readonly byTopic = new Map<string, Member>();
+  private closed = false;
 
   constructor(client: Client, members: Members, onCheck: (check: Check) => void) {
-    this.#client = client;
-    this.#members = members;
-    this.#onCheck = onCheck;
+    this.client = client;
+    this.members = members;
+    this.onCheck = onCheck;
   }
 
   async register(subscriptions: readonly Subscription[]): Promise<Membership> {
-    const topics = new Set(this.#closed ? [] : subscriptions.map(({ topic }) => topic));
+    const topics = new Set(this.closed ? [] : subscriptions.map(({ topic }) => topic));
     const leaving: Promise<void>[] = [];
-    for (const [topic, member] of this.#byTopic) {
+    for (const [topic, member] of this.byTopic) {
       if (topics.has(topic)) continue;
-      this.#byTopic.delete(topic);
+      this.byTopic.delete(topic);
       leaving.push(member.leave());
     }
-    const results = await Promise.allSettled([...topics].map((topic) => this.#memberFor(topic).renew()));
+    const results = await Promise.allSettled([...topics].map((topic) => this.memberFor(topic).renew()));
     await Promise.all(leaving);
     const errors = results.flatMap((each) => (each.status === 'rejected' ? [asRmqtxError(each.reason)] : []));
     return {
-      joined: errors.length < topics.size ? [this.#client.endpoint.name] : [],
+      joined: errors.length < topics.size ? [this.client.endpoint.name] : [],
       // Topics that waited for one connection share its error.
       failures: [...new Set(errors)],
     };
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
+    this.closed = true;
     await this.register([]);
   }
 
-  #memberFor(topic: string): Member {
-    const known = this.#byTopic.get(topic);
+  private memberFor(topic: string): Member {
+    const known = this.byTopic.get(topic);
     if (known !== undefined) return known;
-    const client = this.#client;
-    const member = new Member(client, this.#members, {
+    const client = this.client;
+    const member = new Member(client, this.members, {
       purpose: { action: 'take checks for', topic },
       settings: new definitions.Settings()
         .setClientType(definitions.ClientType.PRODUCER)
         .setPublishing(new definitions.Publishing().setTopicsList([client.resource(topic)])),
       onCheck: (command, connection) => {
         const message = command.getMessage();
-        if (message === undefined || this.#byTopic.get(topic) !== member) return;
+        if (message === undefined || this.byTopic.get(topic) !== member) return;
         const half = new ProxyMessage(message, client.namespace);
         const handle = new ProxyHandle(client, {
           connection,
@@ -67,10 +67,10 @@ export class ProxyCheckFeed implements CheckFeed {
           source: definitions.TransactionSource.SOURCE_SERVER_CHECK,
           sinceMs: performance.now(),
         });
-        this.#onCheck({ half, group: topic, broker: undefined, checks: undefined, handle });
+        this.onCheck({ half, group: topic, broker: undefined, checks: undefined, handle });
       },
     });
-    this.#byTopic.set(topic, member);
+    this.byTopic.set(topic, member);
     return member;
   }
 }

@@ -22,28 +22,28 @@ export interface CallOptions {
 export class Client {
   readonly endpoint: Endpoint;
   readonly namespace: string;
-  readonly #secureContext: SecureContext | undefined;
-  readonly #headers: Headers;
-  readonly #clientId = newClientId();
-  readonly #open = new Set<Connection>();
-  #current: Connection | undefined;
-  #closed = false;
+  private readonly secureContext: SecureContext | undefined;
+  private readonly headers: Headers;
+  private readonly clientId = newClientId();
+  private readonly open = new Set<Connection>();
+  private current: Connection | undefined;
+  private closed = false;
 
   constructor(options: ClusterOptions & { endpoints: string }) {
     this.endpoint = parseEndpoint(options.endpoints);
     this.namespace = options.namespace ?? '';
-    this.#secureContext = options.tls && secureContextFor(options.tls);
-    this.#headers = new Headers(options);
+    this.secureContext = options.tls && secureContextFor(options.tls);
+    this.headers = new Headers(options);
   }
 
   /** Undefined once the client is closed. */
   connection(): Connection | undefined {
-    if (this.#closed) return undefined;
-    if (this.#current?.alive) return this.#current;
-    const connection = new Connection(this.endpoint, this.#secureContext);
-    this.#open.add(connection);
-    void connection.closed.then(() => this.#open.delete(connection));
-    this.#current = connection;
+    if (this.closed) return undefined;
+    if (this.current?.alive) return this.current;
+    const connection = new Connection(this.endpoint, this.secureContext);
+    this.open.add(connection);
+    void connection.closed.then(() => this.open.delete(connection));
+    this.current = connection;
     return connection;
   }
 
@@ -59,11 +59,7 @@ export class Client {
   stream<Answer extends Reply>(
     method: Method<Answer>,
     request: Request,
-    {
-      connection = this.connection(),
-      clientId = this.#clientId,
-      timeoutMs = REQUEST_TIMEOUT_MS,
-    }: CallOptions,
+    { connection = this.connection(), clientId = this.clientId, timeoutMs = REQUEST_TIMEOUT_MS }: CallOptions,
     onReply: (reply: Answer) => void,
     onEnd: (failure?: Failure) => void,
   ): Call | undefined {
@@ -73,7 +69,7 @@ export class Client {
       return undefined;
     }
     const staysOpen = timeoutMs === 'never';
-    const headers = this.#headers.for(method.path, clientId, staysOpen ? undefined : timeoutMs);
+    const headers = this.headers.for(method.path, clientId, staysOpen ? undefined : timeoutMs);
     const call: Call = new Call(connection, headers, request.serializeBinary(), staysOpen, {
       message: (bytes) => {
         let reply: Answer;
@@ -123,8 +119,8 @@ export class Client {
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
-    for (const connection of this.#open) connection.destroy();
-    await Promise.all([...this.#open].map((connection) => connection.closed));
+    this.closed = true;
+    for (const connection of this.open) connection.destroy();
+    await Promise.all([...this.open].map((connection) => connection.closed));
   }
 }

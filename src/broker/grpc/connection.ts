@@ -11,34 +11,34 @@ const MAX_CALLS = 2 ** 29;
 export class Connection implements Carrier {
   replies = 0;
   readonly closed: Promise<void>;
-  readonly #dialled: Dialled;
-  #waiting: Call[] | undefined = [];
-  #calls = 0;
+  private readonly dialled: Dialled;
+  private waiting: Call[] | undefined = [];
+  private calls = 0;
 
   constructor(endpoint: Endpoint, secureContext: SecureContext | undefined) {
-    this.#dialled = dial(endpoint, secureContext, (error) => {
-      const waiting = this.#waiting ?? [];
-      this.#waiting = undefined;
+    this.dialled = dial(endpoint, secureContext, (error) => {
+      const waiting = this.waiting ?? [];
+      this.waiting = undefined;
       if (error !== undefined) this.destroy();
       for (const call of waiting) {
         if (error === undefined) this.add(call);
         else call.end({ kind: 'unsent', error });
       }
     });
-    this.closed = new Promise((resolve) => this.#dialled.socket.once('close', () => resolve()));
+    this.closed = new Promise((resolve) => this.dialled.socket.once('close', () => resolve()));
   }
 
   /** Whether it takes new calls. After the proxy's GOAWAY it only finishes old ones. */
   get alive(): boolean {
-    const { session, socket } = this.#dialled;
+    const { session, socket } = this.dialled;
     return !(session.closed || session.destroyed || socket.destroyed);
   }
 
   add(call: Call): void {
-    if (this.#waiting !== undefined) this.#waiting.push(call);
+    if (this.waiting !== undefined) this.waiting.push(call);
     else if (this.alive) {
-      call.start(this.#dialled.session);
-      if (++this.#calls === MAX_CALLS) setImmediate(() => this.#dialled.session.close());
+      call.start(this.dialled.session);
+      if (++this.calls === MAX_CALLS) setImmediate(() => this.dialled.session.close());
     } else {
       const error = new RmqtxError('BROKER_UNREACHABLE', 'the connection to the proxy was closed', {
         hint: 'check that the proxy is running',
@@ -48,6 +48,6 @@ export class Connection implements Carrier {
   }
 
   destroy(): void {
-    this.#dialled.reset();
+    this.dialled.reset();
   }
 }

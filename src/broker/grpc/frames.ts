@@ -14,31 +14,31 @@ export function frame(message: Uint8Array): Buffer {
 
 /** Cuts one stream's chunks into messages, copying a large message once rather than once a chunk. */
 export class FrameReader {
-  #chunks: Buffer[] = [];
-  #held = 0;
-  #needed = PREFIX_BYTES;
+  private chunks: Buffer[] = [];
+  private held = 0;
+  private needed = PREFIX_BYTES;
 
   read(chunk: Buffer): Buffer[] {
     const messages: Buffer[] = [];
-    this.#chunks.push(chunk);
-    this.#held += chunk.length;
-    if (this.#held < this.#needed) return messages;
-    const bytes = this.#chunks.length === 1 ? chunk : Buffer.concat(this.#chunks);
+    this.chunks.push(chunk);
+    this.held += chunk.length;
+    if (this.held < this.needed) return messages;
+    const bytes = this.chunks.length === 1 ? chunk : Buffer.concat(this.chunks);
     let start = 0;
-    this.#needed = PREFIX_BYTES;
+    this.needed = PREFIX_BYTES;
     while (bytes.length - start >= PREFIX_BYTES) {
       if (bytes[start] !== 0) throw new Error('a message is compressed, which we did not offer');
       const size = PREFIX_BYTES + bytes.readUInt32BE(start + 1);
       if (size > MAX_FRAME_BYTES) throw new Error(`a message is larger than ${MAX_FRAME_BYTES} bytes`);
       if (start + size > bytes.length) {
-        this.#needed = size;
+        this.needed = size;
         break;
       }
       messages.push(bytes.subarray(start + PREFIX_BYTES, start + size));
       start += size;
     }
-    this.#held = bytes.length - start;
-    this.#chunks = this.#held === 0 ? [] : [bytes.subarray(start)];
+    this.held = bytes.length - start;
+    this.chunks = this.held === 0 ? [] : [bytes.subarray(start)];
     return messages;
   }
 }

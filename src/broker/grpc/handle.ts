@@ -23,23 +23,23 @@ export interface HalfAtProxy {
 }
 
 export class ProxyHandle implements Handle {
-  readonly #client: Client;
-  readonly #half: HalfAtProxy;
-  #used = false;
+  private readonly client: Client;
+  private readonly half: HalfAtProxy;
+  private used = false;
 
   constructor(client: Client, half: HalfAtProxy) {
-    this.#client = client;
-    this.#half = half;
+    this.client = client;
+    this.half = half;
   }
 
   get alive(): boolean {
-    const { connection, sinceMs } = this.#half;
-    return !this.#used && connection?.alive === true && performance.now() - sinceMs < PROXY_MEMORY_MS;
+    const { connection, sinceMs } = this.half;
+    return !this.used && connection?.alive === true && performance.now() - sinceMs < PROXY_MEMORY_MS;
   }
 
   end(decision: Decision, done: (result: EndResult) => void): void {
-    const client = this.#client;
-    const { connection, group, messageId, transactionId, source } = this.#half;
+    const client = this.client;
+    const { connection, group, messageId, transactionId, source } = this.half;
     if (!this.alive) {
       const error = new RmqtxError(
         'BROKER_UNREACHABLE',
@@ -49,7 +49,7 @@ export class ProxyHandle implements Handle {
       process.nextTick(done, { kind: 'failed', error });
       return;
     }
-    this.#used = true;
+    this.used = true;
     const { COMMIT, ROLLBACK } = definitions.TransactionResolution;
     const request = new service.EndTransactionRequest()
       .setTopic(client.resource(group))

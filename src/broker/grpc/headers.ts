@@ -11,32 +11,32 @@ export function newClientId(): string {
 
 /** Makes each request's headers. The signature covers only the time, so it is made once a second. */
 export class Headers {
-  readonly #options: ClusterOptions;
-  #second = 0;
-  #time = '';
-  #authorization: string | undefined;
+  private readonly options: ClusterOptions;
+  private second = 0;
+  private time = '';
+  private authorization: string | undefined;
 
   constructor(options: ClusterOptions) {
     requireHeaderText('the namespace', options.namespace);
     requireHeaderText('the access key', options.credentials?.accessKey);
     requireHeaderText('the session token', options.credentials?.sessionToken);
-    this.#options = options;
+    this.options = options;
   }
 
   for(path: string, clientId: string, timeoutMs: number | undefined): OutgoingHttpHeaders {
-    const { credentials, namespace } = this.#options;
+    const { credentials, namespace } = this.options;
     const second = Math.floor(Date.now() / 1000);
-    if (second !== this.#second) {
-      this.#second = second;
-      this.#time = getRequestDateTime();
-      this.#authorization =
+    if (second !== this.second) {
+      this.second = second;
+      this.time = getRequestDateTime();
+      this.authorization =
         credentials &&
-        `MQv2-HMAC-SHA1 Credential=${credentials.accessKey}, SignedHeaders=x-mq-date-time, Signature=${sign(credentials.secretKey, this.#time)}`;
+        `MQv2-HMAC-SHA1 Credential=${credentials.accessKey}, SignedHeaders=x-mq-date-time, Signature=${sign(credentials.secretKey, this.time)}`;
     }
     return {
       ':method': 'POST',
       ':path': path,
-      ':authority': this.#options.endpoints,
+      ':authority': this.options.endpoints,
       'content-type': 'application/grpc',
       te: 'trailers',
       'grpc-timeout': timeoutMs === undefined ? undefined : `${timeoutMs}m`,
@@ -45,10 +45,10 @@ export class Headers {
       'x-mq-language': 'HTTP',
       'x-mq-client-version': userAgent.version,
       'x-mq-client-id': clientId,
-      'x-mq-date-time': this.#time,
+      'x-mq-date-time': this.time,
       'x-mq-namespace': namespace,
       'x-mq-session-token': credentials?.sessionToken,
-      authorization: this.#authorization,
+      authorization: this.authorization,
     };
   }
 }

@@ -23,20 +23,20 @@ const ENDED: Failure = { kind: 'cut-off', reason: 'the stream was closed' };
 export class Member {
   /** Kept across connections, so that a new stream replaces a dead one in the proxy's rotation of checks. */
   readonly clientId = newClientId();
-  readonly #client: Client;
-  readonly #members: Members;
-  readonly #role: Role;
-  readonly #group: definitions.Resource | undefined;
-  #stream: { connection: Connection; call: Call } | undefined;
-  #onSettings: ((failure?: Failure) => void) | undefined;
-  #renewing: Promise<void> | undefined;
-  #leaving: Promise<void> | undefined;
+  private readonly client: Client;
+  private readonly members: Members;
+  private readonly role: Role;
+  private readonly group: definitions.Resource | undefined;
+  private stream: { connection: Connection; call: Call } | undefined;
+  private onSettings: ((failure?: Failure) => void) | undefined;
+  private renewing: Promise<void> | undefined;
+  private leaving: Promise<void> | undefined;
 
   constructor(client: Client, members: Members, role: Role) {
-    this.#client = client;
-    this.#members = members.add(this);
-    this.#role = role;
-    this.#group = role.settings.getSubscription()?.getGroup();
+    this.client = client;
+    this.members = members.add(this);
+    this.role = role;
+    this.group = role.settings.getSubscription()?.getGroup();
     role.settings
       .setAccessPoint(encodeEndpoint(client.endpoint))
       .setRequestTimeout(createDuration(REQUEST_TIMEOUT_MS))
@@ -45,69 +45,69 @@ export class Member {
 
   /** Joins, or stays joined. */
   renew(): Promise<void> {
-    this.#renewing ??= this.#renew().finally(() => {
-      this.#renewing = undefined;
+    this.renewing ??= this.heartbeat().finally(() => {
+      this.renewing = undefined;
     });
-    return this.#renewing;
+    return this.renewing;
   }
 
   /** Never fails: a proxy that isn't told drops the member after two minutes. */
   leave(): Promise<void> {
-    this.#leaving ??= this.#leave();
-    return this.#leaving;
+    this.leaving ??= this.unregister();
+    return this.leaving;
   }
 
   // A heartbeat alone would keep a member that has lost its stream, and with it every check.
-  async #renew(): Promise<void> {
-    const { purpose, settings } = this.#role;
-    const failure = await new Promise<Failure | undefined>((resolve) => this.#sendSettings(resolve));
-    if (failure !== undefined) throw this.#client.error(failure, purpose);
+  private async heartbeat(): Promise<void> {
+    const { purpose, settings } = this.role;
+    const failure = await new Promise<Failure | undefined>((resolve) => this.sendSettings(resolve));
+    if (failure !== undefined) throw this.client.error(failure, purpose);
     const request = new service.HeartbeatRequest()
       .setClientType(settings.getClientType() ?? definitions.ClientType.PRODUCER)
-      .setGroup(this.#group);
-    await this.#client.ask(METHODS.heartbeat, request, purpose, { clientId: this.clientId });
+      .setGroup(this.group);
+    await this.client.ask(METHODS.heartbeat, request, purpose, { clientId: this.clientId });
   }
 
-  #sendSettings(done: (failure?: Failure) => void): void {
-    const command = new service.TelemetryCommand().setSettings(this.#role.settings);
-    if (this.#stream?.connection.alive === false) this.#stream.call.end();
-    this.#onSettings = done;
-    if (this.#leaving !== undefined) done(ENDED);
-    else if (this.#stream === undefined) this.#open(command);
+  private sendSettings(done: (failure?: Failure) => void): void {
+    const command = new service.TelemetryCommand().setSettings(this.role.settings);
+    if (this.stream?.connection.alive === false) this.stream.call.end();
+    this.onSettings = done;
+    if (this.leaving !== undefined) done(ENDED);
+    else if (this.stream === undefined) this.open(command);
     else {
-      this.#stream.call.expectWithin(REQUEST_TIMEOUT_MS);
-      this.#stream.call.write(command.serializeBinary());
+      this.stream.call.expectWithin(REQUEST_TIMEOUT_MS);
+      this.stream.call.write(command.serializeBinary());
     }
   }
 
-  #open(first: service.TelemetryCommand): void {
-    const connection = this.#client.connection();
+  private open(first: service.TelemetryCommand): void {
+    const connection = this.client.connection();
     const onCommand = (command: service.TelemetryCommand): void => {
       const check = command.getRecoverOrphanedTransactionCommand();
       const refusal = command.hasStatus() ? statusFailure(command.getStatus()) : undefined;
-      if (check !== undefined && connection !== undefined) this.#role.onCheck?.(check, connection);
+      if (check !== undefined && connection !== undefined) this.role.onCheck?.(check, connection);
       else if (refusal !== undefined || command.hasReconnectEndpointsCommand()) call?.end(refusal);
       else if (command.hasSettings()) {
         call?.answered();
-        this.#onSettings?.();
+        this.onSettings?.();
       }
     };
     const options = { connection, clientId: this.clientId, timeoutMs: 'never' } as const;
-    const call = this.#client.stream(METHODS.telemetry, first, options, onCommand, (failure) => {
-      this.#stream = undefined;
-      this.#onSettings?.(failure ?? ENDED);
+    const call = this.client.stream(METHODS.telemetry, first, options, onCommand, (failure) => {
+      this.stream = undefined;
+      this.onSettings?.(failure ?? ENDED);
     });
-    this.#stream = connection && call && { connection, call };
+    this.stream = connection && call && { connection, call };
   }
 
-  async #leave(): Promise<void> {
-    const stream = this.#stream;
+  private async unregister(): Promise<void> {
+    const stream = this.stream;
     if (stream?.connection.alive) {
-      const request = new service.NotifyClientTerminationRequest().setGroup(this.#group);
+      const request = new service.NotifyClientTerminationRequest().setGroup(this.group);
       const options = { connection: stream.connection, clientId: this.clientId };
-      await new Promise((resolve) => this.#client.unary(METHODS.leave, request, options, resolve));
+      await new Promise((resolve) => this.client.unary(METHODS.leave, request, options, resolve));
     }
     stream?.call.end();
-    this.#members.delete(this);
+    this.members.delete(this);
   }
 }

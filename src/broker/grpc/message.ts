@@ -46,9 +46,9 @@ export class ProxyMessage implements Message {
   readonly tag: string | undefined;
   readonly bornMs: number;
   readonly storedMs: number;
-  readonly #message: definitions.Message;
-  #body: Buffer | undefined;
-  #properties: Record<string, string> | undefined;
+  private readonly message: definitions.Message;
+  private decodedBody: Buffer | undefined;
+  private decodedProperties: Record<string, string> | undefined;
 
   constructor(message: definitions.Message, namespace: string) {
     const system = message.getSystemProperties() ?? new definitions.SystemProperties();
@@ -61,27 +61,27 @@ export class ProxyMessage implements Message {
     this.tag = system.getTag() || undefined;
     this.bornMs = millisecondsOf(system.getBornTimestamp());
     this.storedMs = millisecondsOf(system.getStoreTimestamp());
-    this.#message = message;
+    this.message = message;
   }
 
   get body(): Buffer {
-    this.#body ??= this.#decodeBody();
-    return this.#body;
+    this.decodedBody ??= this.decodeBody();
+    return this.decodedBody;
   }
 
   get properties(): Readonly<Record<string, string>> {
     const fields = { UNIQ_KEY: this.messageId, KEYS: this.keys, TAGS: this.tag };
-    this.#properties ??= Object.fromEntries([
-      ...this.#message.getUserPropertiesMap().getEntryList(),
+    this.decodedProperties ??= Object.fromEntries([
+      ...this.message.getUserPropertiesMap().getEntryList(),
       ...Object.entries(fields).filter(([, value]) => value),
     ]);
-    return this.#properties ?? {};
+    return this.decodedProperties ?? {};
   }
 
-  #decodeBody(): Buffer {
-    const bytes = this.#message.getBody_asU8();
+  private decodeBody(): Buffer {
+    const bytes = this.message.getBody_asU8();
     const stored = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-    if (this.#message.getSystemProperties()?.getBodyEncoding() !== definitions.Encoding.GZIP) return stored;
+    if (this.message.getSystemProperties()?.getBodyEncoding() !== definitions.Encoding.GZIP) return stored;
     return decompress(stored, METHOD_BY_MAGIC.get(stored.toString('hex', 0, 4)) ?? 0);
   }
 }

@@ -19,13 +19,13 @@ const STORED_UNSAFELY = [
 
 export class ProxyProducer implements Producer {
   readonly confirmsEnds = false;
-  readonly #client: Client;
-  readonly #members: Members;
-  readonly #routes = new Map<string, readonly Queue[]>();
+  private readonly client: Client;
+  private readonly members: Members;
+  private readonly routes = new Map<string, readonly Queue[]>();
 
   constructor(client: Client, members: Members) {
-    this.#client = client;
-    this.#members = members;
+    this.client = client;
+    this.members = members;
   }
 
   groupFor(topic: string): string {
@@ -33,8 +33,8 @@ export class ProxyProducer implements Producer {
   }
 
   async queues(topic: string): Promise<readonly Queue[]> {
-    const route = await routeOf(this.#client, topic);
-    this.#routes.set(
+    const route = await routeOf(this.client, topic);
+    this.routes.set(
       topic,
       route
         .filter((queue) => queue.getPermission() !== Permission.NONE)
@@ -44,19 +44,19 @@ export class ProxyProducer implements Producer {
   }
 
   choices(topic: string): readonly Queue[] {
-    return this.#routes.get(topic) ?? [];
+    return this.routes.get(topic) ?? [];
   }
 
   requireTransactional(topic: string): Promise<void> {
-    return requireTransactional(this.#client, topic);
+    return requireTransactional(this.client, topic);
   }
 
   sendHalf(half: Outgoing, done: (result: HalfResult) => void): void {
-    const client = this.#client;
+    const client = this.client;
     const { messageId, event } = half;
     const connection = client.connection();
     const sinceMs = performance.now();
-    client.unary(METHODS.send, this.#request(half, MessageType.TRANSACTION), { connection }, (outcome) => {
+    client.unary(METHODS.send, this.request(half, MessageType.TRANSACTION), { connection }, (outcome) => {
       const transactionId = outcome.kind === 'ok' && outcome.reply.getEntriesList()[0]?.getTransactionId();
       const handle = new ProxyHandle(client, {
         connection: transactionId ? connection : undefined,
@@ -67,30 +67,30 @@ export class ProxyProducer implements Producer {
         sinceMs,
       });
       if (outcome.kind === 'ok') return done({ kind: 'stored', handle });
-      const failure = this.#failure(outcome, 'send a half to', event.topic);
+      const failure = this.failure(outcome, 'send a half to', event.topic);
       const unsafe = outcome.kind === 'status' && STORED_UNSAFELY.includes(outcome.code);
       done(unsafe ? { kind: 'unsafe', handle, error: failure.error } : failure);
     });
   }
 
   sendPlain(message: Outgoing, done: (result: { kind: 'stored' } | SendFailure) => void): void {
-    this.#client.unary(METHODS.send, this.#request(message, MessageType.NORMAL), {}, (outcome) => {
+    this.client.unary(METHODS.send, this.request(message, MessageType.NORMAL), {}, (outcome) => {
       if (outcome.kind === 'ok') done({ kind: 'stored' });
-      else done(this.#failure(outcome, 'send a plain message to', message.event.topic));
+      else done(this.failure(outcome, 'send a plain message to', message.event.topic));
     });
   }
 
   openChecks(onCheck: (check: Check) => void): CheckFeed {
-    return new ProxyCheckFeed(this.#client, this.#members, onCheck);
+    return new ProxyCheckFeed(this.client, this.members, onCheck);
   }
 
-  #request(outgoing: Outgoing, type: definitions.MessageType): service.SendMessageRequest {
-    const message = encodeMessage(outgoing, this.#client.resource(outgoing.event.topic), type);
+  private request(outgoing: Outgoing, type: definitions.MessageType): service.SendMessageRequest {
+    const message = encodeMessage(outgoing, this.client.resource(outgoing.event.topic), type);
     return new service.SendMessageRequest().setMessagesList([message]);
   }
 
-  #failure(failure: Failure, action: string, topic: string): SendFailure {
-    const explained = explainUntyped(failure, this.#routes.has(topic));
-    return { kind: sendFailureKind(failure), error: this.#client.error(explained, { action, topic }) };
+  private failure(failure: Failure, action: string, topic: string): SendFailure {
+    const explained = explainUntyped(failure, this.routes.has(topic));
+    return { kind: sendFailureKind(failure), error: this.client.error(explained, { action, topic }) };
   }
 }

@@ -37,26 +37,26 @@ export async function openReceiver(
 
 /** A poll reads one broker, so each has its own: an idle broker doesn't hold up a busy one. */
 class ProxyReceiver implements Receiver {
-  readonly #client: Client;
-  readonly #purpose: Required<Purpose>;
-  readonly #member: Member;
-  readonly #everything = new definitions.FilterExpression()
+  private readonly client: Client;
+  private readonly purpose: Required<Purpose>;
+  private readonly member: Member;
+  private readonly everything = new definitions.FilterExpression()
     .setType(definitions.FilterType.TAG)
     .setExpression('*');
-  readonly #polls = new Map<string, Call | undefined>();
-  readonly #events = new EventEmitter();
-  readonly #ready: Delivery[] = [];
-  #queueByBroker = new Map<string, definitions.MessageQueue>();
-  #joined: { connection: Connection | undefined; atMs: number } | undefined;
-  #error: RmqtxError | undefined;
-  #closed = false;
+  private readonly polls = new Map<string, Call | undefined>();
+  private readonly events = new EventEmitter();
+  private readonly ready: Delivery[] = [];
+  private queueByBroker = new Map<string, definitions.MessageQueue>();
+  private joined: { connection: Connection | undefined; atMs: number } | undefined;
+  private error: RmqtxError | undefined;
+  private closed = false;
 
   constructor(client: Client, members: Members, topic: string, group: string) {
-    this.#client = client;
-    this.#purpose = { action: 'read', topic, group };
+    this.client = client;
+    this.purpose = { action: 'read', topic, group };
     const entry = new definitions.SubscriptionEntry()
       .setTopic(client.resource(topic))
-      .setExpression(this.#everything);
+      .setExpression(this.everything);
     const subscription = new definitions.Subscription()
       .setGroup(client.resource(group))
       .setSubscriptionsList([entry])
@@ -64,59 +64,59 @@ class ProxyReceiver implements Receiver {
     const settings = new definitions.Settings()
       .setClientType(definitions.ClientType.SIMPLE_CONSUMER)
       .setSubscription(subscription);
-    this.#member = new Member(client, members, { purpose: this.#purpose, settings });
+    this.member = new Member(client, members, { purpose: this.purpose, settings });
   }
 
   async join(): Promise<void> {
-    const connection = this.#client.connection();
+    const connection = this.client.connection();
     if (
-      this.#joined &&
-      this.#joined.connection === connection &&
-      performance.now() - this.#joined.atMs < RENEW_MS
+      this.joined &&
+      this.joined.connection === connection &&
+      performance.now() - this.joined.atMs < RENEW_MS
     )
       return;
-    const route = await routeOf(this.#client, this.#purpose.topic, this.#purpose.group);
+    const route = await routeOf(this.client, this.purpose.topic, this.purpose.group);
     const readable = route.filter((queue) =>
       [Permission.READ, Permission.READ_WRITE].includes(queue.getPermission()),
     );
     if (readable.length === 0) {
       const failure: Failure = { kind: 'status', code: Code.NOT_FOUND, reason: 'no queue is readable' };
-      throw this.#client.error(failure, this.#purpose);
+      throw this.client.error(failure, this.purpose);
     }
-    this.#queueByBroker = new Map(readable.map((queue) => [queue.getBroker()?.getName() ?? '', queue]));
-    await this.#member.renew();
-    this.#joined = { connection, atMs: performance.now() };
+    this.queueByBroker = new Map(readable.map((queue) => [queue.getBroker()?.getName() ?? '', queue]));
+    await this.member.renew();
+    this.joined = { connection, atMs: performance.now() };
   }
 
   async receive(count: number, signal?: AbortSignal): Promise<readonly Delivery[]> {
-    if (this.#closed || signal?.aborted) return [];
-    if (this.#ready.length === 0 && this.#error === undefined) await this.join();
-    if (this.#ready.length === 0 && this.#error === undefined && !this.#closed) {
-      for (const [broker, queue] of this.#queueByBroker) {
-        if (!this.#polls.has(broker)) this.#poll(broker, queue, Math.min(count, MAX_BATCH));
+    if (this.closed || signal?.aborted) return [];
+    if (this.ready.length === 0 && this.error === undefined) await this.join();
+    if (this.ready.length === 0 && this.error === undefined && !this.closed) {
+      for (const [broker, queue] of this.queueByBroker) {
+        if (!this.polls.has(broker)) this.poll(broker, queue, Math.min(count, MAX_BATCH));
       }
       // It rejects only on abort, which leaves the polls running for the next call.
-      await once(this.#events, 'polled', { signal }).catch(() => {});
+      await once(this.events, 'polled', { signal }).catch(() => {});
     }
-    const error = this.#error;
-    if (this.#closed) return [];
-    if (error === undefined || this.#ready.length > 0) return this.#ready.splice(0, count);
-    this.#error = undefined;
-    this.#joined = undefined;
+    const error = this.error;
+    if (this.closed) return [];
+    if (error === undefined || this.ready.length > 0) return this.ready.splice(0, count);
+    this.error = undefined;
+    this.joined = undefined;
     throw error;
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
-    for (const call of this.#polls.values()) call?.end();
-    await this.#member.leave();
+    this.closed = true;
+    for (const call of this.polls.values()) call?.end();
+    await this.member.leave();
   }
 
-  #poll(broker: string, queue: definitions.MessageQueue, count: number): void {
+  private poll(broker: string, queue: definitions.MessageQueue, count: number): void {
     const request = new service.ReceiveMessageRequest()
-      .setGroup(this.#client.resource(this.#purpose.group))
+      .setGroup(this.client.resource(this.purpose.group))
       .setMessageQueue(queue)
-      .setFilterExpression(this.#everything)
+      .setFilterExpression(this.everything)
       .setBatchSize(count)
       .setInvisibleDuration(createDuration(INVISIBLE_MS))
       .setLongPollingTimeout(createDuration(POLL_MS));
@@ -124,33 +124,33 @@ class ProxyReceiver implements Receiver {
     const onReply = (reply: service.ReceiveMessageResponse): void => {
       const message = reply.getMessage();
       const status = reply.getStatus();
-      if (message !== undefined) this.#ready.push(this.#delivery(message));
+      if (message !== undefined) this.ready.push(this.delivery(message));
       else if (status !== undefined && status.getCode() !== Code.MESSAGE_NOT_FOUND)
         refusal = statusFailure(status);
     };
-    const options = { clientId: this.#member.clientId, timeoutMs: POLL_MS + REQUEST_TIMEOUT_MS };
-    const call = this.#client.stream(METHODS.receive, request, options, onReply, (ending) => {
+    const options = { clientId: this.member.clientId, timeoutMs: POLL_MS + REQUEST_TIMEOUT_MS };
+    const call = this.client.stream(METHODS.receive, request, options, onReply, (ending) => {
       const failure = refusal ?? ending;
-      if (failure !== undefined) this.#error = this.#client.error(failure, this.#purpose);
-      this.#polls.delete(broker);
-      this.#events.emit('polled');
+      if (failure !== undefined) this.error = this.client.error(failure, this.purpose);
+      this.polls.delete(broker);
+      this.events.emit('polled');
     });
-    this.#polls.set(broker, call);
+    this.polls.set(broker, call);
   }
 
-  #delivery(received: definitions.Message): Delivery {
-    const client = this.#client;
+  private delivery(received: definitions.Message): Delivery {
+    const client = this.client;
     const message = new ProxyMessage(received, client.namespace);
     const acknowledge = async (): Promise<void> => {
       const entry = new service.AckMessageEntry()
         .setMessageId(message.messageId)
         .setReceiptHandle(received.getSystemProperties()?.getReceiptHandle() ?? '');
       const request = new service.AckMessageRequest()
-        .setGroup(client.resource(this.#purpose.group))
-        .setTopic(client.resource(this.#purpose.topic))
+        .setGroup(client.resource(this.purpose.group))
+        .setTopic(client.resource(this.purpose.topic))
         .setEntriesList([entry]);
-      const purpose = { ...this.#purpose, action: 'acknowledge a message of' };
-      await client.ask(METHODS.acknowledge, request, purpose, { clientId: this.#member.clientId });
+      const purpose = { ...this.purpose, action: 'acknowledge a message of' };
+      await client.ask(METHODS.acknowledge, request, purpose, { clientId: this.member.clientId });
     };
     return { message, acknowledge };
   }

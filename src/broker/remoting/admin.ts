@@ -21,20 +21,20 @@ interface StoredTopic {
 const PROXY_TOPIC = 'DefaultHeartBeatSyncerTopic';
 
 export class RemotingAdmin implements Admin {
-  readonly #nameServers: NameServers;
-  readonly #masters: Masters;
+  private readonly nameServers: NameServers;
+  private readonly masters: Masters;
 
   constructor(nameServers: NameServers, masters: Masters) {
-    this.#nameServers = nameServers;
-    this.#masters = masters;
+    this.nameServers = nameServers;
+    this.masters = masters;
   }
 
   brokers(): Promise<readonly BrokerInfo[]> {
-    return this.#nameServers.brokers();
+    return this.nameServers.brokers();
   }
 
   async topics(): Promise<readonly string[]> {
-    const [replies, brokers] = await Promise.all([this.#nameServers.ask(REQUEST.allTopics), this.brokers()]);
+    const [replies, brokers] = await Promise.all([this.nameServers.ask(REQUEST.allTopics), this.brokers()]);
     const all = new Set(
       replies.flatMap((reply) => jsonBody<{ topicList?: string[] }>(reply).topicList ?? []),
     );
@@ -46,7 +46,7 @@ export class RemotingAdmin implements Admin {
   }
 
   async topicConfig(broker: string, topic: string): Promise<TopicConfig | undefined> {
-    const found = await this.#storedTopic(broker, topic);
+    const found = await this.storedTopic(broker, topic);
     if (found === undefined) return undefined;
     return {
       type: found.attributes?.['message.type'],
@@ -59,8 +59,8 @@ export class RemotingAdmin implements Admin {
 
   async putTopic(broker: string, topic: string, config: TopicConfig): Promise<void> {
     // The request overwrites settings that TopicConfig doesn't have, so they are sent back as they are.
-    const stored = await this.#storedTopic(broker, topic);
-    await this.#masters.ask(broker, REQUEST.putTopic, {
+    const stored = await this.storedTopic(broker, topic);
+    await this.masters.ask(broker, REQUEST.putTopic, {
       topic,
       defaultTopic: 'TBW102',
       readQueueNums: config.readQueues,
@@ -74,7 +74,7 @@ export class RemotingAdmin implements Admin {
   }
 
   async route(topic: string): Promise<ReadonlyMap<string, number>> {
-    const routes = await this.#nameServers.routes(topic);
+    const routes = await this.nameServers.routes(topic);
     const agreed = new Map<string, number>();
     for (const { brokerName } of routes[0] ?? []) {
       const counts = routes.map(
@@ -87,21 +87,21 @@ export class RemotingAdmin implements Admin {
 
   async deleteTopic(topic: string): Promise<void> {
     const brokers = await this.brokers();
-    await Promise.all(brokers.map(({ name }) => this.#masters.ask(name, REQUEST.deleteTopic, { topic })));
-    await this.#nameServers.ask(REQUEST.deleteRoute, { topic });
+    await Promise.all(brokers.map(({ name }) => this.masters.ask(name, REQUEST.deleteTopic, { topic })));
+    await this.nameServers.ask(REQUEST.deleteRoute, { topic });
   }
 
   ping(broker: string): Promise<void> {
-    return ping(this.#masters, broker);
+    return ping(this.masters, broker);
   }
 
   settings(broker: string): Promise<BrokerSettings> {
-    return readSettings(this.#masters, broker);
+    return readSettings(this.masters, broker);
   }
 
   /** Its start time plus its uptime, which it gives in whole seconds. */
   async brokerNowMs(broker: string): Promise<number | undefined> {
-    const { bootTimestamp, runtime } = await readRuntime(this.#masters, broker);
+    const { bootTimestamp, runtime } = await readRuntime(this.masters, broker);
     const parts =
       runtime
         ?.replace(/(?<=\d),(?=\d)/g, '')
@@ -115,7 +115,7 @@ export class RemotingAdmin implements Admin {
   async producers(broker: string, producerGroup: string): Promise<readonly ProducerConnection[]> {
     // A group with no member is reported as a general error.
     const acceptRemark = 'the producer group[';
-    const reply = await this.#masters.ask(broker, REQUEST.producers, { producerGroup }, { acceptRemark });
+    const reply = await this.masters.ask(broker, REQUEST.producers, { producerGroup }, { acceptRemark });
     if (reply.code !== REPLY.ok) return [];
     type Member = { clientId: string; clientAddr: string; language: string };
     const { connectionSet = [] } = jsonBody<{ connectionSet?: Member[] }>(reply);
@@ -130,18 +130,18 @@ export class RemotingAdmin implements Admin {
     // A rollback needs the same grant as a send, and no record lies at this offset.
     const nowhere = { tranStateTableOffset: 0, commitLogOffset: Number.MAX_SAFE_INTEGER, msgId: '-' };
     const fields = { topic, producerGroup: 'rmqtx', commitOrRollback: 12, ...nowhere };
-    await this.#masters.ask(broker, REQUEST.end, fields, { accept: [REPLY.systemError] });
+    await this.masters.ask(broker, REQUEST.end, fields, { accept: [REPLY.systemError] });
   }
 
   async resumeHalf({ broker, half }: HalfRecord): Promise<void> {
     // An offset id is a store host, which the broker ignores, and then the commit-log offset.
     const msgId = half.commitLogOffset.toString(16).toUpperCase().padStart(32, '0');
-    await this.#masters.ask(broker, REQUEST.resumeHalf, { msgId, topic: half.topic });
+    await this.masters.ask(broker, REQUEST.resumeHalf, { msgId, topic: half.topic });
   }
 
   async ensureGroup(broker: string, group: string): Promise<void> {
-    if (await this.#hasGroup(broker, group)) return;
-    await this.#masters.ask(
+    if (await this.hasGroup(broker, group)) return;
+    await this.masters.ask(
       broker,
       REQUEST.putGroup,
       { group },
@@ -150,12 +150,12 @@ export class RemotingAdmin implements Admin {
   }
 
   async deleteGroup(broker: string, groupName: string): Promise<void> {
-    await this.#masters.ask(broker, REQUEST.deleteGroup, { groupName, cleanOffset: true });
+    await this.masters.ask(broker, REQUEST.deleteGroup, { groupName, cleanOffset: true });
   }
 
   async commitGroupOffset(consumerGroup: string, queue: Queue, commitOffset: number): Promise<void> {
     const { broker, topic, queueId } = queue;
-    await this.#masters.ask(broker, REQUEST.commitGroupOffset, {
+    await this.masters.ask(broker, REQUEST.commitGroupOffset, {
       consumerGroup,
       topic,
       queueId,
@@ -164,24 +164,24 @@ export class RemotingAdmin implements Admin {
   }
 
   /** On 5.x the result always has a type. 4.9 has none, and can only list all its topics. */
-  async #storedTopic(broker: string, topic: string): Promise<StoredTopic | undefined> {
+  private async storedTopic(broker: string, topic: string): Promise<StoredTopic | undefined> {
     const accept = [REPLY.noTopic, REPLY.unsupported];
-    const reply = await this.#masters.ask(broker, REQUEST.topicConfig, { topic }, { accept });
+    const reply = await this.masters.ask(broker, REQUEST.topicConfig, { topic }, { accept });
     if (reply.code === REPLY.noTopic) return undefined;
     if (reply.code === REPLY.ok) {
       const stored = jsonBody<StoredTopic>(reply);
       return { ...stored, attributes: { 'message.type': 'NORMAL', ...stored.attributes } };
     }
-    const all = await this.#masters.ask(broker, REQUEST.allTopicConfigs);
+    const all = await this.masters.ask(broker, REQUEST.allTopicConfigs);
     const { topicConfigTable = {} } = jsonBody<{ topicConfigTable?: Record<string, StoredTopic> }>(all);
     return Object.hasOwn(topicConfigTable, topic) ? topicConfigTable[topic] : undefined;
   }
 
-  async #hasGroup(broker: string, group: string): Promise<boolean> {
+  private async hasGroup(broker: string, group: string): Promise<boolean> {
     const answers = { accept: [REPLY.noGroup, REPLY.unsupported], acceptRemark: 'No group in this broker' };
-    const { code } = await this.#masters.ask(broker, REQUEST.groupConfig, { group }, answers);
+    const { code } = await this.masters.ask(broker, REQUEST.groupConfig, { group }, answers);
     if (code !== REPLY.unsupported) return code === REPLY.ok;
-    const all = await this.#masters.ask(broker, REQUEST.allGroups);
+    const all = await this.masters.ask(broker, REQUEST.allGroups);
     return Object.hasOwn(
       jsonBody<{ subscriptionGroupTable?: object }>(all).subscriptionGroupTable ?? {},
       group,

@@ -1,5 +1,5 @@
-import { systemClock } from '../../model/clock.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
+import { systemClock } from '../../util/clock.js';
 import type { BrokerSettings } from '../admin.js';
 import { REQUEST } from './codes.js';
 import { jsonBody } from './frame.js';

@@ -19,21 +19,21 @@ const MAX_CACHED_TEMPLATES = 1000;
 /** Has connections of its own, since a broker registers the connection and not the client. */
 export class RemotingCheckFeed implements CheckFeed {
   readonly clientId = `${hostname()}@rmqtx-${process.pid}-${randomUUID().slice(0, 8)}`;
-  readonly #nameServers: NameServers;
-  readonly #options: ClusterOptions;
-  readonly #masters: Masters;
-  readonly #members = new WeakMap<Connection, { broker: string; groups: Set<string> }>();
-  readonly #templates = new Map<string, EndTemplates>();
-  #brokers: readonly BrokerInfo[] = [];
+  private readonly nameServers: NameServers;
+  private readonly options: ClusterOptions;
+  private readonly masters: Masters;
+  private readonly members = new WeakMap<Connection, { broker: string; groups: Set<string> }>();
+  private readonly templates = new Map<string, EndTemplates>();
+  private brokers: readonly BrokerInfo[] = [];
 
   constructor(nameServers: NameServers, options: ClusterOptions, onCheck: (check: Check) => void) {
-    this.#nameServers = nameServers;
-    this.#options = options;
+    this.nameServers = nameServers;
+    this.options = options;
     const onRequest = (request: Frame, connection: Connection): void => {
-      const check = request.code === REQUEST.check ? this.#read(request, connection) : undefined;
+      const check = request.code === REQUEST.check ? this.read(request, connection) : undefined;
       if (check !== undefined) onCheck(check);
     };
-    this.#masters = new Masters(nameServers, { ...options, onRequest });
+    this.masters = new Masters(nameServers, { ...options, onRequest });
   }
 
   async register(subscriptions: readonly Subscription[]): Promise<Membership> {
@@ -41,15 +41,15 @@ export class RemotingCheckFeed implements CheckFeed {
     const joined: string[] = [];
     const failures: RmqtxError[] = [];
     try {
-      this.#brokers = await this.#nameServers.brokers();
-      if (this.#brokers.length === 0) failures.push(noBrokers());
+      this.brokers = await this.nameServers.brokers();
+      if (this.brokers.length === 0) failures.push(noBrokers());
     } catch (error) {
       // The brokers known so far still need their heartbeat.
       failures.push(asRmqtxError(error));
     }
     await Promise.all(
-      this.#brokers.map(({ name }) =>
-        this.#join(name, groups).then(
+      this.brokers.map(({ name }) =>
+        this.join(name, groups).then(
           () => joined.push(name),
           (error) => failures.push(asRmqtxError(error)),
         ),
@@ -59,29 +59,29 @@ export class RemotingCheckFeed implements CheckFeed {
   }
 
   async close(): Promise<void> {
-    this.#masters.close();
+    this.masters.close();
   }
 
-  async #join(broker: string, groups: ReadonlySet<string>): Promise<void> {
+  private async join(broker: string, groups: ReadonlySet<string>): Promise<void> {
     const clientID = this.clientId;
-    const connection = this.#masters.connection(broker);
-    const member = this.#members.get(connection) ?? { broker, groups: new Set() };
-    this.#members.set(connection, member);
+    const connection = this.masters.connection(broker);
+    const member = this.members.get(connection) ?? { broker, groups: new Set() };
+    this.members.set(connection, member);
     for (const group of groups) member.groups.add(group);
     const producerDataSet = [...groups].map((groupName) => ({ groupName }));
     const body = JSON.stringify({ clientID, producerDataSet, consumerDataSet: [] });
-    if (groups.size > 0) await this.#masters.ask(broker, REQUEST.heartbeat, {}, { body });
+    if (groups.size > 0) await this.masters.ask(broker, REQUEST.heartbeat, {}, { body });
     // ACL 2.0 refuses a heartbeat with no group.
-    else await ping(this.#masters, broker);
+    else await ping(this.masters, broker);
     for (const producerGroup of [...member.groups].filter((group) => !groups.has(group))) {
-      await this.#masters.ask(broker, REQUEST.unregister, { clientID, producerGroup });
+      await this.masters.ask(broker, REQUEST.unregister, { clientID, producerGroup });
       member.groups.delete(producerGroup);
     }
   }
 
   /** A check that can't be read gets no answer, which means unknown. */
-  #read(request: Frame, connection: Connection): Check | undefined {
-    const broker = this.#members.get(connection)?.broker;
+  private read(request: Frame, connection: Connection): Check | undefined {
+    const broker = this.members.get(connection)?.broker;
     if (broker === undefined) return undefined;
     try {
       // A queued check would otherwise keep its whole socket chunk alive.
@@ -89,7 +89,7 @@ export class RemotingCheckFeed implements CheckFeed {
       const group = half.properties.PGROUP ?? '';
       const handle = new RemotingHandle(
         connection,
-        this.#templatesFor(broker, half.topic, group),
+        this.templatesFor(broker, half.topic, group),
         integerField(request, 'tranStateTableOffset'),
         integerField(request, 'commitLogOffset'),
         half.messageId,
@@ -101,14 +101,14 @@ export class RemotingCheckFeed implements CheckFeed {
     }
   }
 
-  #templatesFor(bname: string, topic: string, producerGroup: string): EndTemplates {
+  private templatesFor(bname: string, topic: string, producerGroup: string): EndTemplates {
     const key = `${topic} ${producerGroup} ${bname}`;
-    let templates = this.#templates.get(key);
+    let templates = this.templates.get(key);
     if (templates === undefined) {
-      if (this.#templates.size >= MAX_CACHED_TEMPLATES) this.#templates.clear();
+      if (this.templates.size >= MAX_CACHED_TEMPLATES) this.templates.clear();
       const fields = { topic, producerGroup, bname, fromTransactionCheck: true } as const;
-      templates = endTemplates(fields, this.#options.credentials);
-      this.#templates.set(key, templates);
+      templates = endTemplates(fields, this.options.credentials);
+      this.templates.set(key, templates);
     }
     return templates;
   }

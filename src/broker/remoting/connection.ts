@@ -32,36 +32,36 @@ const CONNECT_SWEEPS = 12;
 
 /** One socket to one server, with pipelined requests. Once it fails it stays dead: open another. */
 export class Connection {
-  readonly #options: ConnectionOptions;
-  readonly #writer = new FrameWriter();
-  readonly #parser = new FrameParser();
-  #pending = new InFlight<Pending>();
-  #target: Target = { address: '', label: 'the name server', hint: 'check --namesrv' };
-  #wire: Wire | undefined;
-  #stage: Stage = 'connecting';
-  #failure: RmqtxError | undefined;
-  #timer: NodeJS.Timeout | undefined;
-  #sweeps = 0;
-  #dialledAtSweep = Number.POSITIVE_INFINITY;
-  #turnStartMs: number | undefined;
-  #written = 0;
-  #newestAnswered = 0;
+  private readonly options: ConnectionOptions;
+  private readonly writer = new FrameWriter();
+  private readonly parser = new FrameParser();
+  private pending = new InFlight<Pending>();
+  private dialled: Target = { address: '', label: 'the name server', hint: 'check --namesrv' };
+  private wire: Wire | undefined;
+  private stage: Stage = 'connecting';
+  private failure: RmqtxError | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private sweeps = 0;
+  private dialledAtSweep = Number.POSITIVE_INFINITY;
+  private turnStartMs: number | undefined;
+  private written = 0;
+  private newestAnswered = 0;
 
   /** Requests can be made at once: they wait for the target and the socket. */
   constructor(target: string | Target | Promise<Target>, options: ConnectionOptions = {}) {
-    this.#options = options;
+    this.options = options;
     const hint = 'check the address, and that the server is running';
     Promise.resolve(typeof target === 'string' ? { address: target, label: target, hint } : target)
-      .then((found) => this.#dial(found))
-      .catch((error) => this.#fail(asRmqtxError(error)));
+      .then((found) => this.dial(found))
+      .catch((error) => this.fail(asRmqtxError(error)));
   }
 
   get alive(): boolean {
-    return this.#failure === undefined;
+    return this.failure === undefined;
   }
 
   get target(): Target {
-    return this.#target;
+    return this.dialled;
   }
 
   /** Resolves with the reply, whatever its code, and rejects when none comes. */
@@ -71,7 +71,7 @@ export class Connection {
     body: Buffer | string = NO_BODY,
     timeoutMs?: number,
   ): Promise<Frame> {
-    const template = new RequestTemplate(code, fields, [], this.#options.credentials);
+    const template = new RequestTemplate(code, fields, [], this.options.credentials);
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
     return new Promise((onReply, onFailure) =>
       this.send(template, [], bytes, { onReply, onFailure }, timeoutMs),
@@ -86,108 +86,108 @@ export class Connection {
     waiter: Waiter,
     timeoutMs = REQUEST_TIMEOUT_MS,
   ): void {
-    const failure = this.#failure;
+    const failure = this.failure;
     if (failure !== undefined) {
       process.nextTick(() => waiter.onFailure(failure, false));
       return;
     }
-    if (this.#turnStartMs === undefined) {
-      this.#turnStartMs = Math.round(performance.now());
+    if (this.turnStartMs === undefined) {
+      this.turnStartMs = Math.round(performance.now());
       // The immediate lets replies that came while the loop was blocked be read before they are missed.
-      this.#timer ??= setInterval(() => setImmediate(() => this.#sweep()), SWEEP_MS);
-      process.nextTick(() => this.#flush());
+      this.timer ??= setInterval(() => setImmediate(() => this.sweep()), SWEEP_MS);
+      process.nextTick(() => this.flush());
     }
-    const sequence = this.#pending.nextSequence();
-    const dueMs = this.#turnStartMs + timeoutMs - SWEEP_MS;
-    this.#writer.add(template, sequence & OPAQUE_MASK, values, body);
-    this.#pending.add({ waiter, sequence, dueMs, sweep: this.#sweeps });
+    const sequence = this.pending.nextSequence();
+    const dueMs = this.turnStartMs + timeoutMs - SWEEP_MS;
+    this.writer.add(template, sequence & OPAQUE_MASK, values, body);
+    this.pending.add({ waiter, sequence, dueMs, sweep: this.sweeps });
   }
 
   /** Requests in flight fail with ABORTED. */
   close(): void {
-    this.#fail(new RmqtxError('ABORTED', `the connection to ${this.#target.label} was closed`));
+    this.fail(new RmqtxError('ABORTED', `the connection to ${this.dialled.label} was closed`));
   }
 
-  #dial(target: Target): void {
+  private dial(target: Target): void {
     if (!this.alive) return;
-    const { tls } = this.#options;
-    this.#target = target;
-    this.#dialledAtSweep = this.#sweeps;
-    this.#wire = dial(target, tls, {
+    const { tls } = this.options;
+    this.dialled = target;
+    this.dialledAtSweep = this.sweeps;
+    this.wire = dial(target, tls, {
       onOpen: () => {
-        this.#stage = 'unanswered';
-        this.#flush();
+        this.stage = 'unanswered';
+        this.flush();
       },
-      onData: (chunk) => this.#receive(chunk),
-      onClose: (error) => this.#fail(closed(target, this.#stage, tls !== undefined, error)),
+      onData: (chunk) => this.receive(chunk),
+      onClose: (error) => this.fail(closed(target, this.stage, tls !== undefined, error)),
     });
   }
 
-  #flush(): void {
-    this.#turnStartMs = undefined;
-    if (this.#stage === 'connecting' || !this.alive) return;
-    this.#written = this.#pending.newestSequence;
-    for (const bytes of this.#writer.take()) this.#wire?.write(bytes);
+  private flush(): void {
+    this.turnStartMs = undefined;
+    if (this.stage === 'connecting' || !this.alive) return;
+    this.written = this.pending.newestSequence;
+    for (const bytes of this.writer.take()) this.wire?.write(bytes);
   }
 
-  #receive(chunk: Buffer): void {
+  private receive(chunk: Buffer): void {
     let frames: Frame[];
     try {
-      frames = this.#parser.push(chunk);
+      frames = this.parser.push(chunk);
     } catch (error) {
       const { message } = asRmqtxError(error);
-      const garbled = unreachable(this.#target, `was disconnected: ${message}`, undefined, error);
-      this.#fail(this.#stage === 'answered' ? garbled : stranger(this.#target, chunk));
+      const garbled = unreachable(this.dialled, `was disconnected: ${message}`, undefined, error);
+      this.fail(this.stage === 'answered' ? garbled : stranger(this.dialled, chunk));
       return;
     }
     for (const frame of frames) {
-      this.#stage = 'answered';
-      if (frame.isReply) this.#settle(frame);
-      else if (this.alive) this.#options.onRequest?.(frame, this);
+      this.stage = 'answered';
+      if (frame.isReply) this.settle(frame);
+      else if (this.alive) this.options.onRequest?.(frame, this);
     }
   }
 
-  #settle(reply: Frame): void {
-    const pending = this.#pending.take(reply.opaque);
+  private settle(reply: Frame): void {
+    const pending = this.pending.take(reply.opaque);
     if (pending === undefined) return;
-    if (pending.sequence > this.#newestAnswered) this.#newestAnswered = pending.sequence;
+    if (pending.sequence > this.newestAnswered) this.newestAnswered = pending.sequence;
     pending.waiter.onReply(reply);
   }
 
-  #sweep(): void {
-    this.#sweeps++;
-    if (this.#pending.size === 0) {
-      clearInterval(this.#timer);
-      this.#timer = undefined;
-    } else if (this.#stage === 'connecting' && this.#sweeps - this.#dialledAtSweep >= CONNECT_SWEEPS) {
-      this.#fail(unreachable(this.#target, 'did not accept a connection in time'));
+  private sweep(): void {
+    this.sweeps++;
+    if (this.pending.size === 0) {
+      clearInterval(this.timer);
+      this.timer = undefined;
+    } else if (this.stage === 'connecting' && this.sweeps - this.dialledAtSweep >= CONNECT_SWEEPS) {
+      this.fail(unreachable(this.dialled, 'did not accept a connection in time'));
     }
     const nowMs = performance.now();
-    for (const { waiter, sequence, dueMs, sweep } of this.#pending.values()) {
+    for (const { waiter, sequence, dueMs, sweep } of this.pending.values()) {
       if (!this.alive) return;
-      if (nowMs < dueMs || this.#sweeps - sweep < LEAST_SWEEPS) continue;
-      const error = unreachable(this.#target, 'did not answer in time');
+      if (nowMs < dueMs || this.sweeps - sweep < LEAST_SWEEPS) continue;
+      const error = unreachable(this.dialled, 'did not answer in time');
       // A later reply proves that the server has this request. Otherwise it may sit in a buffer, and a
       // commit that arrived after its claim expired would deliver twice.
-      if (sequence > this.#newestAnswered) {
-        this.#fail(error);
+      if (sequence > this.newestAnswered) {
+        this.fail(error);
       } else {
-        this.#pending.take(sequence);
+        this.pending.take(sequence);
         waiter.onFailure(error, true);
       }
     }
   }
 
-  #fail(error: RmqtxError): void {
+  private fail(error: RmqtxError): void {
     if (!this.alive) return;
-    this.#failure = error;
-    clearInterval(this.#timer);
-    this.#wire?.reset();
-    this.#writer.take();
-    const lost = this.#pending.values();
-    this.#pending = new InFlight();
+    this.failure = error;
+    clearInterval(this.timer);
+    this.wire?.reset();
+    this.writer.take();
+    const lost = this.pending.values();
+    this.pending = new InFlight();
     process.nextTick(() => {
-      for (const { waiter, sequence } of lost) waiter.onFailure(error, sequence <= this.#written);
+      for (const { waiter, sequence } of lost) waiter.onFailure(error, sequence <= this.written);
     });
   }
 }

@@ -16,28 +16,28 @@ const BINARY_HEADER = 1;
  * A frame within one chunk shares its memory; one that spans chunks is copied once.
  */
 export class FrameParser {
-  #pieces: Buffer[] = [];
-  #held = 0;
+  private pieces: Buffer[] = [];
+  private held = 0;
   /** The size of the held frame, or of its prefix while that is incomplete. */
-  #wanted = PREFIX_BYTES;
+  private wanted = PREFIX_BYTES;
 
   /** Throws PROTOCOL_ERROR, after which the stream is useless. */
   push(chunk: Buffer): Frame[] {
     const frames: Frame[] = [];
     let at = 0;
-    while (this.#held > 0 && at < chunk.length) {
-      const piece = chunk.subarray(at, at + this.#wanted - this.#held);
+    while (this.held > 0 && at < chunk.length) {
+      const piece = chunk.subarray(at, at + this.wanted - this.held);
       at += piece.length;
-      this.#pieces.push(piece);
-      this.#held += piece.length;
-      if (this.#held < this.#wanted) break;
-      const bytes = Buffer.concat(this.#pieces, this.#held);
-      if (this.#wanted === PREFIX_BYTES) {
-        this.#wanted = frameSize(bytes, 0);
+      this.pieces.push(piece);
+      this.held += piece.length;
+      if (this.held < this.wanted) break;
+      const bytes = Buffer.concat(this.pieces, this.held);
+      if (this.wanted === PREFIX_BYTES) {
+        this.wanted = frameSize(bytes, 0);
       } else {
         frames.push(decode(bytes, 0, bytes.length));
-        this.#pieces = [];
-        this.#held = 0;
+        this.pieces = [];
+        this.held = 0;
       }
     }
     while (at < chunk.length) {
@@ -45,9 +45,9 @@ export class FrameParser {
       if ((chunk[at] as number) > MAX_FRAME_BYTES >> 24) throw malformed('a frame of impossible size');
       const size = chunk.length - at < PREFIX_BYTES ? PREFIX_BYTES : frameSize(chunk, at);
       if (at + size > chunk.length) {
-        this.#pieces = [chunk.subarray(at)];
-        this.#held = chunk.length - at;
-        this.#wanted = size;
+        this.pieces = [chunk.subarray(at)];
+        this.held = chunk.length - at;
+        this.wanted = size;
         break;
       }
       frames.push(decode(chunk, at, at + size));

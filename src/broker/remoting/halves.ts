@@ -98,28 +98,28 @@ export async function* discardedHalves(
 
 /** Keeps the newest copy of each unended half, as an offset only, so that bodies don't pile up. */
 class OpenHalves {
-  readonly #topic: string | undefined;
-  readonly #newest = new Map<string, { offset: number; checks: number }>();
+  private readonly topic: string | undefined;
+  private readonly newest = new Map<string, { offset: number; checks: number }>();
 
   constructor(topic: string | undefined) {
-    this.#topic = topic;
+    this.topic = topic;
   }
 
   add(half: StoredMessage, ended: boolean): void {
-    if (this.#topic !== undefined && half.topic !== this.#topic) return;
+    if (this.topic !== undefined && half.topic !== this.topic) return;
     // Joining copies the id out of the record's property text, which a slice would keep alive.
     const id = [half.topic, half.messageId || half.queueOffset].join(' ');
     if (!ended) {
-      this.#newest.set(id, { offset: half.queueOffset, checks: checksOf(half) ?? 0 });
+      this.newest.set(id, { offset: half.queueOffset, checks: checksOf(half) ?? 0 });
       return;
     }
     // Each check re-appends the half with its count raised, and ending that copy ends the half.
-    const earlier = this.#newest.get(id);
-    if (earlier !== undefined && checksOf(half) === earlier.checks + 1) this.#newest.delete(id);
+    const earlier = this.newest.get(id);
+    if (earlier !== undefined && checksOf(half) === earlier.checks + 1) this.newest.delete(id);
   }
 
   offsets(): Float64Array {
-    return Float64Array.from(this.#newest.values(), ({ offset }) => offset).sort();
+    return Float64Array.from(this.newest.values(), ({ offset }) => offset).sort();
   }
 }
 

@@ -29,9 +29,9 @@ export function endTemplates(fields: EndFields, credentials: Credentials | undef
 const ACKNOWLEDGED: EndResult = { kind: 'acknowledged' };
 
 export class RemotingHandle implements Handle {
-  readonly #connection: Connection;
-  readonly #templates: EndTemplates;
-  readonly #values: readonly string[];
+  private readonly connection: Connection;
+  private readonly templates: EndTemplates;
+  private readonly values: readonly string[];
 
   constructor(
     connection: Connection,
@@ -40,21 +40,21 @@ export class RemotingHandle implements Handle {
     commitLogOffset: number,
     messageId: string,
   ) {
-    this.#connection = connection;
-    this.#templates = templates;
-    this.#values = [String(halfOffset), String(commitLogOffset), messageId || '-'];
+    this.connection = connection;
+    this.templates = templates;
+    this.values = [String(halfOffset), String(commitLogOffset), messageId || '-'];
   }
 
   get alive(): boolean {
-    return this.#connection.alive;
+    return this.connection.alive;
   }
 
   end(decision: Decision, done: (result: EndResult) => void): void {
-    const template = this.#templates[decision];
-    this.#connection.send(template, this.#values, NO_BODY, {
+    const template = this.templates[decision];
+    this.connection.send(template, this.values, NO_BODY, {
       onReply: (reply) => {
         if (reply.code === REPLY.ok) done(ACKNOWLEDGED);
-        else done({ kind: 'failed', error: refusal(this.#connection.target, template, reply) });
+        else done({ kind: 'failed', error: refusal(this.connection.target, template, reply) });
       },
       onFailure: (error) => done({ kind: 'failed', error }),
     });

@@ -9,7 +9,7 @@ export class Frame {
   readonly remark: string;
   readonly body: Buffer;
   /** A string is a JSON object with no escapes, still unparsed. */
-  readonly #fields: Fields | string;
+  private readonly fields: Fields | string;
 
   constructor(
     code: number,
@@ -25,12 +25,12 @@ export class Frame {
     this.opaque = opaque;
     this.isReply = (flag & 1) === 1;
     this.remark = remark;
-    this.#fields = fields;
+    this.fields = fields;
     this.body = body;
   }
 
   field(name: string): string | undefined {
-    const fields = this.#fields;
+    const fields = this.fields;
     if (typeof fields !== 'string') return Object.hasOwn(fields, name) ? fields[name] : undefined;
     const label = `"${name}":"`;
     const at = fields.indexOf(label);

@@ -6,51 +6,51 @@ export const OPAQUE_MASK = 2 ** 30 - 1;
  * alive through young-generation collections.
  */
 export class InFlight<T extends { readonly sequence: number }> {
-  #slots = new Array<T | undefined>(16).fill(undefined);
-  #size = 0;
-  #newest = 0;
+  private slots = new Array<T | undefined>(16).fill(undefined);
+  private count = 0;
+  private newest = 0;
 
   get size(): number {
-    return this.#size;
+    return this.count;
   }
 
   get newestSequence(): number {
-    return this.#newest;
+    return this.newest;
   }
 
   /** A number above all earlier ones, for the next `add`. */
   nextSequence(): number {
-    if (this.#size * 2 >= this.#slots.length) {
+    if (this.count * 2 >= this.slots.length) {
       const all = this.values();
-      this.#slots = new Array<T | undefined>(this.#slots.length * 2).fill(undefined);
-      for (const request of all) this.#slots[this.#indexOf(request.sequence)] = request;
+      this.slots = new Array<T | undefined>(this.slots.length * 2).fill(undefined);
+      for (const request of all) this.slots[this.indexOf(request.sequence)] = request;
     }
-    do this.#newest++;
-    while (this.#slots[this.#indexOf(this.#newest)] !== undefined);
-    return this.#newest;
+    do this.newest++;
+    while (this.slots[this.indexOf(this.newest)] !== undefined);
+    return this.newest;
   }
 
   add(request: T): void {
-    this.#slots[this.#indexOf(request.sequence)] = request;
-    this.#size++;
+    this.slots[this.indexOf(request.sequence)] = request;
+    this.count++;
   }
 
   /** Removes and returns the request with this opaque or sequence number. */
   take(opaque: number): T | undefined {
-    const index = this.#indexOf(opaque);
-    const request = this.#slots[index];
+    const index = this.indexOf(opaque);
+    const request = this.slots[index];
     if (request === undefined || ((request.sequence ^ opaque) & OPAQUE_MASK) !== 0) return undefined;
-    this.#slots[index] = undefined;
-    this.#size--;
+    this.slots[index] = undefined;
+    this.count--;
     return request;
   }
 
   /** Oldest first. */
   values(): T[] {
-    return this.#slots.filter((request) => request !== undefined).sort((a, b) => a.sequence - b.sequence);
+    return this.slots.filter((request) => request !== undefined).sort((a, b) => a.sequence - b.sequence);
   }
 
-  #indexOf(sequence: number): number {
-    return sequence & (this.#slots.length - 1);
+  private indexOf(sequence: number): number {
+    return sequence & (this.slots.length - 1);
   }
 }

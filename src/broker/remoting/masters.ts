@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { systemClock } from '../../model/clock.js';
 import { RmqtxError } from '../../model/errors.js';
+import { systemClock } from '../../util/clock.js';
 import { mapAddress } from '../address.js';
 import type { ClusterOptions } from '../options.js';
 import { REPLY, REQUEST } from './codes.js';
@@ -37,26 +37,26 @@ function isAccepted(reply: Frame, { accept, acceptRemark }: AskOptions): boolean
 
 /** One connection to each broker's master, opened on first use and replaced when it dies. */
 export class Masters {
-  readonly #nameServers: NameServers;
-  readonly #options: ConnectionOptions & ClusterOptions;
-  readonly #connections = new Map<string, Connection>();
-  readonly #shared = new Map<string, { reply: Promise<Frame>; sent: boolean }>();
-  readonly #closing = new AbortController();
+  private readonly nameServers: NameServers;
+  private readonly options: ConnectionOptions & ClusterOptions;
+  private readonly connections = new Map<string, Connection>();
+  private readonly shared = new Map<string, { reply: Promise<Frame>; sent: boolean }>();
+  private readonly closing = new AbortController();
 
   constructor(nameServers: NameServers, options: ConnectionOptions & ClusterOptions) {
-    this.#nameServers = nameServers;
-    this.#options = options;
+    this.nameServers = nameServers;
+    this.options = options;
     // Every pull of a scan may be waiting to retry.
-    setMaxListeners(0, this.#closing.signal);
+    setMaxListeners(0, this.closing.signal);
   }
 
   connection(broker: string): Connection {
-    const held = this.#connections.get(broker);
-    if (held?.alive && !this.#moved(broker, held)) return held;
+    const held = this.connections.get(broker);
+    if (held?.alive && !this.moved(broker, held)) return held;
     held?.close();
-    const connection = new Connection(this.#locate(broker, held !== undefined), this.#options);
-    this.#connections.set(broker, connection);
-    if (this.#closing.signal.aborted) connection.close();
+    const connection = new Connection(this.locate(broker, held !== undefined), this.options);
+    this.connections.set(broker, connection);
+    if (this.closing.signal.aborted) connection.close();
     return connection;
   }
 
@@ -68,37 +68,37 @@ export class Masters {
       if (reply.code === REPLY.ok || isAccepted(reply, options)) return reply;
       const pauseMs = isTooEarly(code, reply) ? RETRY_PAUSES_MS[tries] : undefined;
       if (pauseMs === undefined) throw refusal(connection.target, { code, fields }, reply);
-      await systemClock.sleep(pauseMs, this.#closing.signal);
+      await systemClock.sleep(pauseMs, this.closing.signal);
     }
   }
 
   /** For a request that costs the broker much. One is out at a time, and all who ask meanwhile share the next. */
   askShared(broker: string, code: number): Promise<Frame> {
     const name = `${code} ${broker}`;
-    const last = this.#shared.get(name);
+    const last = this.shared.get(name);
     if (last?.sent === false) return last.reply;
     const send = (): Promise<Frame> => {
       next.sent = true;
       return this.ask(broker, code);
     };
     const next = { reply: Promise.resolve(last?.reply).then(send, send), sent: false };
-    this.#shared.set(name, next);
+    this.shared.set(name, next);
     return next.reply;
   }
 
   close(): void {
-    this.#closing.abort();
-    for (const connection of this.#connections.values()) connection.close();
+    this.closing.abort();
+    for (const connection of this.connections.values()) connection.close();
   }
 
   /** After a failover the old master may stay connected, as a slave. */
-  #moved(broker: string, { target }: Connection): boolean {
-    const known = this.#nameServers.knownMaster(broker);
+  private moved(broker: string, { target }: Connection): boolean {
+    const known = this.nameServers.knownMaster(broker);
     return target.advertised !== undefined && known !== undefined && known !== target.advertised;
   }
 
-  async #locate(broker: string, afresh: boolean): Promise<Target> {
-    const names = this.#nameServers;
+  private async locate(broker: string, afresh: boolean): Promise<Target> {
+    const names = this.nameServers;
     if (names.knownMaster(broker) === undefined) {
       await names.brokers();
     } else if (afresh) {
@@ -112,7 +112,7 @@ export class Masters {
         hint: 'start its master, and check its namesrvAddr',
       });
     }
-    const address = mapAddress(advertised, this.#options.addressMap);
+    const address = mapAddress(advertised, this.options.addressMap);
     return {
       address,
       advertised,

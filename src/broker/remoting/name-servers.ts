@@ -33,35 +33,35 @@ const GRACE_MS = 500;
  * just restarted knows only some brokers, and trusting it alone would hide queues from a scan.
  */
 export class NameServers {
-  readonly #addresses: readonly string[];
-  readonly #options: ConnectionOptions;
-  readonly #connections = new Map<string, Connection>();
+  private readonly addresses: readonly string[];
+  private readonly options: ConnectionOptions;
+  private readonly connections = new Map<string, Connection>();
   /** Not waited for until they answer again. */
-  readonly #lagging = new Set<string>();
-  readonly #masters = new Map<string, string>();
-  #closed = false;
+  private readonly lagging = new Set<string>();
+  private readonly masters = new Map<string, string>();
+  private closed = false;
 
   constructor(addresses: readonly string[], options: ConnectionOptions) {
-    this.#addresses = [...new Set(addresses)];
-    this.#options = options;
+    this.addresses = [...new Set(addresses)];
+    this.options = options;
   }
 
   /** The master's address as last looked up. */
   knownMaster(broker: string): string | undefined {
-    return this.#masters.get(broker);
+    return this.masters.get(broker);
   }
 
   async brokers(): Promise<BrokerInfo[]> {
     const replies = await this.ask(REQUEST.clusterInfo);
     const tables = replies.map((reply) => jsonBody<{ brokerAddrTable?: Record<string, BrokerData> }>(reply));
-    return this.#learn(tables.flatMap((table) => Object.values(table.brokerAddrTable ?? {})));
+    return this.learn(tables.flatMap((table) => Object.values(table.brokerAddrTable ?? {})));
   }
 
   /** One list from each name server that answers; empty where it doesn't know the topic. */
   async routes(topic: string): Promise<QueueData[][]> {
     const replies = await this.ask(REQUEST.route, { topic });
     const routes = replies.map((reply) => (reply.code === REPLY.ok ? jsonBody<Route>(reply) : {}));
-    this.#learn(routes.flatMap(trustedBrokers));
+    this.learn(routes.flatMap(trustedBrokers));
     return routes.map((route) => route.queueDatas ?? []);
   }
 
@@ -71,21 +71,21 @@ export class NameServers {
     if (all.length > 0) return byName(all);
     // A name server forgets a dead broker's topics, and then answers as if they never existed.
     if ((await this.brokers()).length === 0) throw noBrokers();
-    throw topicNotFound(topic, `the cluster at ${this.#addresses.join(';')}`);
+    throw topicNotFound(topic, `the cluster at ${this.addresses.join(';')}`);
   }
 
   /** The replies of those that answer soon after the first. Throws if none does. */
   async ask(code: number, fields: Fields = {}): Promise<Frame[]> {
     const replies: Frame[] = [];
-    const waiting = new Set(this.#addresses);
+    const waiting = new Set(this.addresses);
     const awaited: Promise<void>[] = [];
-    const asked = this.#addresses.map((address) => {
-      const answer = this.#askOne(address, code, fields).then((reply) => {
+    const asked = this.addresses.map((address) => {
+      const answer = this.askOne(address, code, fields).then((reply) => {
         replies.push(reply);
         waiting.delete(address);
-        this.#lagging.delete(address);
+        this.lagging.delete(address);
       });
-      if (!this.#lagging.has(address)) awaited.push(answer);
+      if (!this.lagging.has(address)) awaited.push(answer);
       return answer;
     });
     await Promise.any(asked).catch(({ errors }: AggregateError) => {
@@ -96,36 +96,36 @@ export class NameServers {
       void Promise.allSettled(awaited).then(() => resolve(clearTimeout(timer)));
     });
     for (const address of waiting) {
-      if (this.#connections.get(address)?.alive) this.#lagging.add(address);
+      if (this.connections.get(address)?.alive) this.lagging.add(address);
     }
     return [...replies];
   }
 
   close(): void {
-    this.#closed = true;
-    for (const connection of this.#connections.values()) connection.close();
+    this.closed = true;
+    for (const connection of this.connections.values()) connection.close();
   }
 
-  async #askOne(address: string, code: number, fields: Fields): Promise<Frame> {
-    let connection = this.#connections.get(address);
+  private async askOne(address: string, code: number, fields: Fields): Promise<Frame> {
+    let connection = this.connections.get(address);
     if (!connection?.alive) {
       const hint = 'check --namesrv, or start a local cluster: rmqtx dev up';
-      connection = new Connection({ address, label: `name server ${address}`, hint }, this.#options);
-      this.#connections.set(address, connection);
-      if (this.#closed) connection.close();
+      connection = new Connection({ address, label: `name server ${address}`, hint }, this.options);
+      this.connections.set(address, connection);
+      if (this.closed) connection.close();
     }
     const reply = await connection.request(code, fields);
     if (reply.code === REPLY.ok || reply.code === REPLY.noTopic) return reply;
     throw refusal(connection.target, { code, fields }, reply);
   }
 
-  #learn(brokers: BrokerData[]): BrokerInfo[] {
+  private learn(brokers: BrokerData[]): BrokerInfo[] {
     const masterOf = (broker: BrokerData): string | undefined => broker.brokerAddrs?.[0];
     const merged = byName([...brokers, ...brokers.filter(masterOf)]);
     return merged.map((broker) => {
       const address = masterOf(broker);
-      if (address === undefined) this.#masters.delete(broker.brokerName);
-      else this.#masters.set(broker.brokerName, address);
+      if (address === undefined) this.masters.delete(broker.brokerName);
+      else this.masters.set(broker.brokerName, address);
       return { name: broker.brokerName, cluster: broker.cluster, address };
     });
   }

@@ -28,16 +28,16 @@ const PREPARED = 4;
 
 export class RemotingProducer implements Producer {
   readonly confirmsEnds = true;
-  readonly #nameServers: NameServers;
-  readonly #options: ClusterOptions;
-  readonly #masters: Masters;
-  readonly #lanes = new WeakMap<Queue, Lane>();
-  readonly #feeds = new Set<CheckFeed>();
+  private readonly nameServers: NameServers;
+  private readonly options: ClusterOptions;
+  private readonly masters: Masters;
+  private readonly lanes = new WeakMap<Queue, Lane>();
+  private readonly feeds = new Set<CheckFeed>();
 
   constructor(nameServers: NameServers, options: ClusterOptions) {
-    this.#nameServers = nameServers;
-    this.#options = options;
-    this.#masters = new Masters(nameServers, options);
+    this.nameServers = nameServers;
+    this.options = options;
+    this.masters = new Masters(nameServers, options);
   }
 
   groupFor(_topic: string, wanted: string): string {
@@ -45,12 +45,12 @@ export class RemotingProducer implements Producer {
   }
 
   async queues(topic: string): Promise<readonly Queue[]> {
-    const writable = (await this.#nameServers.route(topic)).filter(({ perm }) => perm & PERMISSION.write);
+    const writable = (await this.nameServers.route(topic)).filter(({ perm }) => perm & PERMISSION.write);
     const failures: RmqtxError[] = [];
     const found = await Promise.all(
       writable.map(async ({ brokerName: broker, readQueueNums, writeQueueNums }) => {
         try {
-          await ping(this.#masters, broker);
+          await ping(this.masters, broker);
         } catch (error) {
           failures.push(asRmqtxError(error));
           return [];
@@ -69,8 +69,8 @@ export class RemotingProducer implements Producer {
   }
 
   sendHalf(half: Outgoing, done: (result: HalfResult) => void): void {
-    const lane = this.#laneFor(half);
-    const connection = this.#masters.connection(lane.broker);
+    const lane = this.laneFor(half);
+    const connection = this.masters.connection(lane.broker);
     const values = [String(Date.now()), lane.halfProperties + propertiesOf(half)];
     connection.send(lane.half, values, half.event.body, {
       onReply: (reply) => done(halfResult(connection, lane, half.messageId, reply)),
@@ -79,8 +79,8 @@ export class RemotingProducer implements Producer {
   }
 
   sendPlain(message: Outgoing, done: (result: { kind: 'stored' } | SendFailure) => void): void {
-    const { broker, plain } = this.#laneFor(message);
-    const connection = this.#masters.connection(broker);
+    const { broker, plain } = this.laneFor(message);
+    const connection = this.masters.connection(broker);
     connection.send(plain, [String(Date.now()), propertiesOf(message)], message.event.body, {
       onReply: (reply) =>
         done(reply.code === REPLY.ok ? { kind: 'stored' } : failure(connection, plain, reply)),
@@ -89,29 +89,29 @@ export class RemotingProducer implements Producer {
   }
 
   openChecks(onCheck: (check: Check) => void): CheckFeed {
-    const feed = new RemotingCheckFeed(this.#nameServers, this.#options, onCheck);
-    this.#feeds.add(feed);
+    const feed = new RemotingCheckFeed(this.nameServers, this.options, onCheck);
+    this.feeds.add(feed);
     return {
       clientId: feed.clientId,
       register: (subscriptions) => feed.register(subscriptions),
       close: () => {
-        this.#feeds.delete(feed);
+        this.feeds.delete(feed);
         return feed.close();
       },
     };
   }
 
   async close(): Promise<void> {
-    this.#masters.close();
-    await Promise.all([...this.#feeds].map((feed) => feed.close()));
+    this.masters.close();
+    await Promise.all([...this.feeds].map((feed) => feed.close()));
   }
 
-  #laneFor({ queue, group }: Outgoing): Lane {
+  private laneFor({ queue, group }: Outgoing): Lane {
     if (queue === undefined) throw new TypeError('a remoting send needs one of Producer.queues()');
-    let lane = this.#lanes.get(queue);
+    let lane = this.lanes.get(queue);
     if (lane?.group !== group) {
-      lane = newLane(queue, group, this.#options);
-      this.#lanes.set(queue, lane);
+      lane = newLane(queue, group, this.options);
+      this.lanes.set(queue, lane);
     }
     return lane;
   }

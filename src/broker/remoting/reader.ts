@@ -20,24 +20,24 @@ const HOLD_SLACK_MS = 5000;
 const EMPTY_PULLS = [REPLY.nothingToPull, REPLY.pullAgain, REPLY.offsetMoved];
 
 export class RemotingReader implements Reader {
-  readonly #nameServers: NameServers;
-  readonly #masters: Masters;
+  private readonly nameServers: NameServers;
+  private readonly masters: Masters;
 
   constructor(nameServers: NameServers, masters: Masters) {
-    this.#nameServers = nameServers;
-    this.#masters = masters;
+    this.nameServers = nameServers;
+    this.masters = masters;
   }
 
   /** Queues that a broker has closed to readers are included, so that a scan fails rather than skips them. */
   async queues(topic: string): Promise<readonly Queue[]> {
-    return (await this.#nameServers.route(topic)).flatMap(({ brokerName: broker, readQueueNums }) =>
+    return (await this.nameServers.route(topic)).flatMap(({ brokerName: broker, readQueueNums }) =>
       Array.from({ length: readQueueNums }, (_, queueId) => ({ topic, broker, queueId })),
     );
   }
 
   async range({ broker, topic, queueId }: Queue): Promise<OffsetRange> {
     const offset = async (code: number): Promise<number> =>
-      Math.max(0, integerField(await this.#masters.ask(broker, code, { topic, queueId }), 'offset'));
+      Math.max(0, integerField(await this.masters.ask(broker, code, { topic, queueId }), 'offset'));
     const [min, max] = await Promise.all([offset(REQUEST.minOffset), offset(REQUEST.maxOffset)]);
     return { min: Math.min(min, max), max };
   }
@@ -47,7 +47,7 @@ export class RemotingReader implements Reader {
     const timestamp = Math.max(0, Math.floor(storedMs) - 1);
     const [{ min, max }, reply] = await Promise.all([
       this.range(queue),
-      this.#masters.ask(broker, REQUEST.offsetAt, { topic, queueId, timestamp }),
+      this.masters.ask(broker, REQUEST.offsetAt, { topic, queueId, timestamp }),
     ]);
     // The broker picks an index file by its modification time, which can lag, so its answer is verified.
     let offset = Math.min(max, integerField(reply, 'offset'));
@@ -73,12 +73,12 @@ export class RemotingReader implements Reader {
       expressionType: 'TAG',
     };
     const isUnlistedOn4 = queue.topic === SYSTEM_TOPIC.op || queue.topic === SYSTEM_TOPIC.half;
-    const source = this.#masters.connection(queue.broker);
-    const reply = await this.#masters.ask(queue.broker, REQUEST.pull, fields, {
+    const source = this.masters.connection(queue.broker);
+    const reply = await this.masters.ask(queue.broker, REQUEST.pull, fields, {
       accept: isUnlistedOn4 ? [...EMPTY_PULLS, REPLY.noTopic] : EMPTY_PULLS,
       timeoutMs: REQUEST_TIMEOUT_MS + (waitMs > 0 ? waitMs + HOLD_SLACK_MS : 0),
     });
-    if (reply.code === REPLY.noTopic) return this.#readUnlisted(queue, offset, count);
+    if (reply.code === REPLY.noTopic) return this.readUnlisted(queue, offset, count);
     return {
       messages: reply.code === REPLY.ok ? decodeRecords(reply.body) : [],
       nextOffset: integerField(reply, 'nextBeginOffset'),
@@ -92,12 +92,12 @@ export class RemotingReader implements Reader {
     const { min } = await this.range(queue);
     if (min === 0) return 0;
     // Records of the same millisecond as the oldest one may be gone.
-    return (await this.#oldest(queue, min)).storedMs + 1;
+    return (await this.oldest(queue, min)).storedMs + 1;
   }
 
   async findByKey(broker: string, topic: string, key: string): Promise<readonly StoredMessage[]> {
     const fields = { topic, key, maxNum: 64, beginTimestamp: 0, endTimestamp: Number.MAX_SAFE_INTEGER };
-    const reply = await this.#masters.ask(broker, REQUEST.queryByKey, fields, { accept: [REPLY.notFound] });
+    const reply = await this.masters.ask(broker, REQUEST.queryByKey, fields, { accept: [REPLY.notFound] });
     // The index compares only a hash, and lists a record once for each of its keys that matches.
     const exact = decodeRecords(reply.body).filter(
       (message) =>
@@ -115,13 +115,13 @@ export class RemotingReader implements Reader {
 
   async *pendingHalves(broker: string, topic?: string): AsyncIterable<HalfRecord> {
     // A broker in RocksDB mode may still hold halves from before the switch.
-    yield* pendingHalves(this, () => this.#masters.connection(broker), broker, topic);
-    if ((await readSettings(this.#masters, broker)).rocksDbTransactions)
+    yield* pendingHalves(this, () => this.masters.connection(broker), broker, topic);
+    if ((await readSettings(this.masters, broker)).rocksDbTransactions)
       yield* unendedHalves(this, broker, topic);
   }
 
   dispatched(broker: string): Promise<void> {
-    return untilDispatched(this.#masters, broker);
+    return untilDispatched(this.masters, broker);
   }
 
   discardedHalves(broker: string, topic?: string): AsyncIterable<HalfRecord> {
@@ -130,15 +130,15 @@ export class RemotingReader implements Reader {
 
   async groupOffset(consumerGroup: string, { broker, topic, queueId }: Queue): Promise<number | undefined> {
     const fields = { consumerGroup, topic, queueId, setZeroIfNotFound: false };
-    const reply = await this.#masters.ask(broker, REQUEST.groupOffset, fields, { accept: [REPLY.notFound] });
+    const reply = await this.masters.ask(broker, REQUEST.groupOffset, fields, { accept: [REPLY.notFound] });
     return reply.code === REPLY.ok ? integerField(reply, 'offset') : undefined;
   }
 
   /** All queues expire with the one commit log, so its first record is the earliest bound there is. */
-  async #oldest(queue: Queue, min: number): Promise<StoredMessage> {
+  private async oldest(queue: Queue, min: number): Promise<StoredMessage> {
     try {
-      const { commitLogMinOffset } = await readRuntime(this.#masters, queue.broker);
-      return await this.#view(queue.broker, Number(commitLogMinOffset));
+      const { commitLogMinOffset } = await readRuntime(this.masters, queue.broker);
+      return await this.view(queue.broker, Number(commitLogMinOffset));
     } catch (error) {
       if (!hasCode(error, 'PERMISSION_DENIED', 'BROKER_ERROR')) throw error;
       const [oldestInQueue] = (await this.pull(queue, min, 1)).messages;
@@ -147,18 +147,18 @@ export class RemotingReader implements Reader {
     }
   }
 
-  async #view(broker: string, offset: number): Promise<StoredMessage> {
-    return decodeRecord((await this.#masters.ask(broker, REQUEST.view, { offset })).body);
+  private async view(broker: string, offset: number): Promise<StoredMessage> {
+    return decodeRecord((await this.masters.ask(broker, REQUEST.view, { offset })).body);
   }
 
   /**
    * 4.9 refuses to pull its op topic, and its half topic until the first check pass, as they have no
    * configuration. It still lists their queue entries, and shows the record behind each.
    */
-  async #readUnlisted({ broker, topic, queueId }: Queue, index: number, count: number): Promise<Page> {
-    const reply = await this.#masters.ask(broker, REQUEST.queueEntries, { topic, queueId, index, count });
+  private async readUnlisted({ broker, topic, queueId }: Queue, index: number, count: number): Promise<Page> {
+    const reply = await this.masters.ask(broker, REQUEST.queueEntries, { topic, queueId, index, count });
     const { queueData = [], minQueueIndex = 0, maxQueueIndex = 0 } = jsonBody<QueueEntries>(reply);
-    const messages = await Promise.all(queueData.map(({ physicOffset }) => this.#view(broker, physicOffset)));
+    const messages = await Promise.all(queueData.map(({ physicOffset }) => this.view(broker, physicOffset)));
     return { messages, nextOffset: index + messages.length, min: minQueueIndex, max: maxQueueIndex };
   }
 }

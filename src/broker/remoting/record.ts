@@ -17,94 +17,94 @@ const HALF_TOPICS: readonly string[] = [SYSTEM_TOPIC.half, SYSTEM_TOPIC.discard,
  * u8 size, topic, i16 size, properties`. A host is 4 or 16 bytes and an i32 port.
  */
 class StoredRecord implements StoredMessage {
-  readonly #bytes: Buffer;
-  readonly #start: number;
-  readonly #sysFlag: number;
-  readonly #bodyAt: number;
-  readonly #bodyEnd: number;
-  readonly #topicAt: number;
-  readonly #topicEnd: number;
-  readonly #end: number;
-  #text: string | undefined;
-  #body: Buffer | undefined;
-  #properties: Record<string, string> | undefined;
+  private readonly bytes: Buffer;
+  private readonly start: number;
+  private readonly sysFlag: number;
+  private readonly bodyAt: number;
+  private readonly bodyEnd: number;
+  private readonly topicAt: number;
+  private readonly topicEnd: number;
+  private readonly end: number;
+  private text: string | undefined;
+  private decodedBody: Buffer | undefined;
+  private decodedProperties: Record<string, string> | undefined;
 
   constructor(bytes: Buffer, start: number, end: number) {
     const magic = bytes.readUInt32BE(start + 4);
     if (magic !== MAGIC && magic !== MAGIC_LONG_TOPIC) throw new RangeError('unknown magic number');
     const sysFlag = bytes.readInt32BE(start + 36);
-    this.#bytes = bytes;
-    this.#start = start;
-    this.#sysFlag = sysFlag;
-    this.#bodyAt = start + 88 + (sysFlag & BORN_ON_IPV6 ? 12 : 0) + (sysFlag & STORED_ON_IPV6 ? 12 : 0);
-    this.#bodyEnd = this.#bodyAt + bytes.readUInt32BE(this.#bodyAt - 4);
-    this.#topicAt = this.#bodyEnd + (magic === MAGIC ? 1 : 2);
-    this.#topicEnd = this.#topicAt + bytes.readUIntBE(this.#bodyEnd, this.#topicAt - this.#bodyEnd);
-    this.#end = this.#topicEnd + 2 + bytes.readUInt16BE(this.#topicEnd);
-    if (this.#end > end) throw new RangeError('fields run past the record');
+    this.bytes = bytes;
+    this.start = start;
+    this.sysFlag = sysFlag;
+    this.bodyAt = start + 88 + (sysFlag & BORN_ON_IPV6 ? 12 : 0) + (sysFlag & STORED_ON_IPV6 ? 12 : 0);
+    this.bodyEnd = this.bodyAt + bytes.readUInt32BE(this.bodyAt - 4);
+    this.topicAt = this.bodyEnd + (magic === MAGIC ? 1 : 2);
+    this.topicEnd = this.topicAt + bytes.readUIntBE(this.bodyEnd, this.topicAt - this.bodyEnd);
+    this.end = this.topicEnd + 2 + bytes.readUInt16BE(this.topicEnd);
+    if (this.end > end) throw new RangeError('fields run past the record');
   }
 
   get queueId(): number {
-    return this.#bytes.readInt32BE(this.#start + 12);
+    return this.bytes.readInt32BE(this.start + 12);
   }
 
   get queueOffset(): number {
-    return this.#int64(20);
+    return this.int64(20);
   }
 
   get commitLogOffset(): number {
-    return this.#int64(28);
+    return this.int64(28);
   }
 
   get bornMs(): number {
-    return this.#int64(40);
+    return this.int64(40);
   }
 
   get storedMs(): number {
-    return this.#int64(this.#sysFlag & BORN_ON_IPV6 ? 68 : 56);
+    return this.int64(this.sysFlag & BORN_ON_IPV6 ? 68 : 56);
   }
 
   get topic(): string {
-    const stored = this.#bytes.toString('utf8', this.#topicAt, this.#topicEnd);
-    return HALF_TOPICS.includes(stored) ? (this.#property('REAL_TOPIC\x01') ?? stored) : stored;
+    const stored = this.bytes.toString('utf8', this.topicAt, this.topicEnd);
+    return HALF_TOPICS.includes(stored) ? (this.property('REAL_TOPIC\x01') ?? stored) : stored;
   }
 
   get messageId(): string {
-    return this.#property('UNIQ_KEY\x01') ?? '';
+    return this.property('UNIQ_KEY\x01') ?? '';
   }
 
   get keys(): string {
-    return this.#property('KEYS\x01') ?? '';
+    return this.property('KEYS\x01') ?? '';
   }
 
   get tag(): string | undefined {
-    return this.#property('TAGS\x01');
+    return this.property('TAGS\x01');
   }
 
   get body(): Buffer {
-    const stored = this.#bytes.subarray(this.#bodyAt, this.#bodyEnd);
-    if ((this.#sysFlag & COMPRESSED) === 0) return stored;
-    this.#body ??= decompress(stored, (this.#sysFlag >> 8) & 7);
-    return this.#body;
+    const stored = this.bytes.subarray(this.bodyAt, this.bodyEnd);
+    if ((this.sysFlag & COMPRESSED) === 0) return stored;
+    this.decodedBody ??= decompress(stored, (this.sysFlag >> 8) & 7);
+    return this.decodedBody;
   }
 
   get properties(): Readonly<Record<string, string>> {
-    this.#properties ??= parseProperties(this.#propertyText());
-    return this.#properties;
+    this.decodedProperties ??= parseProperties(this.propertyText());
+    return this.decodedProperties;
   }
 
-  #int64(offset: number): number {
-    const at = this.#start + offset;
-    return this.#bytes.readInt32BE(at) * 2 ** 32 + this.#bytes.readUInt32BE(at + 4);
+  private int64(offset: number): number {
+    const at = this.start + offset;
+    return this.bytes.readInt32BE(at) * 2 ** 32 + this.bytes.readUInt32BE(at + 4);
   }
 
-  #propertyText(): string {
-    this.#text ??= this.#bytes.toString('utf8', this.#topicEnd + 2, this.#end);
-    return this.#text;
+  private propertyText(): string {
+    this.text ??= this.bytes.toString('utf8', this.topicEnd + 2, this.end);
+    return this.text;
   }
 
-  #property(label: string): string | undefined {
-    const text = this.#propertyText();
+  private property(label: string): string | undefined {
+    const text = this.propertyText();
     let at = text.indexOf(label);
     while (at > 0 && text.charCodeAt(at - 1) !== 2) at = text.indexOf(label, at + 1);
     if (at < 0) return undefined;

@@ -13,9 +13,9 @@ export class RequestTemplate {
   readonly constantBytes: Buffer;
   /** `i16 size, name` for each varying field, and last for the signature if there is one. */
   readonly nameBytes: readonly Buffer[];
-  readonly #secretKey: string | undefined;
+  private readonly secretKey: string | undefined;
   /** In the order of their names: a constant value, or the index of a varying one. */
-  readonly #signed: readonly (string | number)[];
+  private readonly signed: readonly (string | number)[];
 
   constructor(
     code: number,
@@ -38,15 +38,15 @@ export class RequestTemplate {
     this.constantBytes = encodeFields(constant);
     const names = secretKey === undefined ? varying : [...varying, 'Signature'];
     this.nameBytes = names.map((name) => encodeFields([[name, '']]).subarray(0, -4));
-    this.#secretKey = secretKey;
-    this.#signed = secretKey === undefined ? [] : signingOrder(constant, varying);
+    this.secretKey = secretKey;
+    this.signed = secretKey === undefined ? [] : signingOrder(constant, varying);
   }
 
   /** The values for `nameBytes`. ACL 1.0 and 2.0 both sign the sorted values and then the body. */
   sign(values: readonly string[], body: Buffer): readonly string[] {
-    if (this.#secretKey === undefined) return values;
-    const text = this.#signed.map((part) => (typeof part === 'string' ? part : values[part])).join('');
-    return [...values, createHmac('sha1', this.#secretKey).update(text).update(body).digest('base64')];
+    if (this.secretKey === undefined) return values;
+    const text = this.signed.map((part) => (typeof part === 'string' ? part : values[part])).join('');
+    return [...values, createHmac('sha1', this.secretKey).update(text).update(body).digest('base64')];
   }
 }
 
@@ -93,11 +93,11 @@ const VERSION = 413;
 
 /** Gathers request frames in one buffer, so that a turn's requests need one socket write. */
 export class FrameWriter {
-  #slab = Buffer.alloc(0);
-  #view = new DataView(this.#slab.buffer, 0, 0);
-  #start = 0;
-  #end = 0;
-  #ready: Buffer[] = [];
+  private slab = Buffer.alloc(0);
+  private view = new DataView(this.slab.buffer, 0, 0);
+  private start = 0;
+  private end = 0;
+  private ready: Buffer[] = [];
 
   /**
    * `i32 size of the rest, u8 encoding, u24 header size, header, body`, where the header is
@@ -110,11 +110,11 @@ export class FrameWriter {
     for (let i = 0; i < values.length; i++) {
       most += (nameBytes[i] as Buffer).length + 4 + (values[i] as string).length * 3;
     }
-    if (this.#end + most > this.#slab.length) this.#replaceSlab(most);
+    if (this.end + most > this.slab.length) this.replaceSlab(most);
 
-    const slab = this.#slab;
-    const view = this.#view;
-    const start = this.#end;
+    const slab = this.slab;
+    const view = this.view;
+    const start = this.end;
     slab.set(constantBytes, start + FIXED_BYTES);
     let at = start + FIXED_BYTES + constantBytes.length;
     for (let i = 0; i < values.length; i++) {
@@ -126,9 +126,9 @@ export class FrameWriter {
       at += size;
     }
     slab.set(body, at);
-    this.#end = at + body.length;
+    this.end = at + body.length;
 
-    view.setInt32(start, this.#end - start - 4);
+    view.setInt32(start, this.end - start - 4);
     view.setInt32(start + 4, BINARY_HEADER | (at - start - 8));
     view.setInt16(start + 8, template.code);
     view.setUint8(start + 10, LANGUAGE_OTHER);
@@ -141,20 +141,20 @@ export class FrameWriter {
 
   /** The frames added since the last call. Their memory is never written again. */
   take(): Buffer[] {
-    this.#seal();
-    return this.#ready.splice(0);
+    this.seal();
+    return this.ready.splice(0);
   }
 
-  #seal(): void {
-    if (this.#end > this.#start) this.#ready.push(this.#slab.subarray(this.#start, this.#end));
-    this.#start = this.#end;
+  private seal(): void {
+    if (this.end > this.start) this.ready.push(this.slab.subarray(this.start, this.end));
+    this.start = this.end;
   }
 
-  #replaceSlab(leastBytes: number): void {
-    this.#seal();
-    this.#slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, leastBytes));
-    this.#view = new DataView(this.#slab.buffer, this.#slab.byteOffset, this.#slab.length);
-    this.#start = 0;
-    this.#end = 0;
+  private replaceSlab(leastBytes: number): void {
+    this.seal();
+    this.slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, leastBytes));
+    this.view = new DataView(this.slab.buffer, this.slab.byteOffset, this.slab.length);
+    this.start = 0;
+    this.end = 0;
   }
 }

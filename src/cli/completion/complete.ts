@@ -1,7 +1,7 @@
 import { type Complete, ShellCompDirective, script } from '@bomb.sh/tab';
 import describeProgram from '@bomb.sh/tab/commander';
 import type { Command, Option } from 'commander';
-import { contextNames, NONE } from '../contexts/store.js';
+import { contextNames, NONE } from '../context/store.js';
 import { buildProgram } from '../main.js';
 
 export function printScript(shell: string): void {

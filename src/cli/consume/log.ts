@@ -1,6 +1,6 @@
 import type { ConsumeNotice } from '../../jobs/consume/types.js';
-import { failureLine } from '../retries/log.js';
-import { plural } from '../text.js';
+import { plural } from '../../util/text.js';
+import { failureLine } from '../shared/retries/log.js';
 
 export function lineFor(notice: ConsumeNotice): string {
   switch (notice.kind) {

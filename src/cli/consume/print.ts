@@ -2,8 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import { readableBody } from '../../jobs/consume/event.js';
 import type { ConsumedEvent } from '../../jobs/consume/types.js';
 import { RmqtxError } from '../../model/errors.js';
-import type { Format } from '../global-options.js';
-import { RowStream } from '../row-stream.js';
+import type { Format } from '../shared/global-options.js';
+import { RowStream } from '../shared/row-stream.js';
 
 export interface EventRow {
   topic: string;

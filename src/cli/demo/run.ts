@@ -6,11 +6,11 @@ import type { Command } from 'commander';
 import { type LocalCluster, startCluster } from '../../dev/index.js';
 import { RmqtxError } from '../../model/errors.js';
 import type { Finding } from '../../model/verdict.js';
-import { formatOf } from '../global-options.js';
-import { note, printRow } from '../output.js';
-import { BIN } from '../self.js';
-import { stopSignal } from '../stop-signal.js';
-import { shellWord } from '../text.js';
+import { shellWord } from '../../util/text.js';
+import { formatOf } from '../shared/global-options.js';
+import { note, printRow } from '../shared/output.js';
+import { BIN } from '../shared/self.js';
+import { stopSignal } from '../shared/stop-signal.js';
 import { type Scene, STORY, TOPIC } from './story.js';
 
 export async function runDemo(

@@ -1,9 +1,9 @@
 import { WINDOW_STORIES } from '../../jobs/drill/names.js';
 import type { DrillPlan } from '../../jobs/drill/plan.js';
 import type { WindowResult } from '../../jobs/drill/window-run.js';
-import type { Format } from '../global-options.js';
-import { note, printResult, printTable, write } from '../output.js';
-import { formatDuration, plural, printable } from '../text.js';
+import { formatDuration, plural, printable } from '../../util/text.js';
+import type { Format } from '../shared/global-options.js';
+import { note, printResult, printTable, write } from '../shared/output.js';
 
 export function announce({ windows, prefix, schedule, assumed, estimateMs }: DrillPlan): string {
   const interval = `${assumed ? 'an assumed' : "the broker's"} check interval of ${formatDuration(schedule.checkIntervalMs)}`;

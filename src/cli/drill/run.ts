@@ -3,13 +3,13 @@ import { openCluster } from '../../broker/open.js';
 import { drill } from '../../jobs/drill/drill.js';
 import type { WindowName } from '../../jobs/drill/names.js';
 import { planDrill } from '../../jobs/drill/plan.js';
-import { EXIT, exitWith, reportFailure } from '../failure.js';
-import { formatOf } from '../global-options.js';
-import { note } from '../output.js';
-import { showProgress } from '../progress.js';
-import { settingsOf } from '../settings.js';
-import { stopSignal } from '../stop-signal.js';
-import { formatDuration } from '../text.js';
+import { formatDuration } from '../../util/text.js';
+import { EXIT, exitWith, reportFailure } from '../shared/failure.js';
+import { formatOf } from '../shared/global-options.js';
+import { note } from '../shared/output.js';
+import { showProgress } from '../shared/progress.js';
+import { settingsOf } from '../shared/settings.js';
+import { stopSignal } from '../shared/stop-signal.js';
 import { announce, printResults } from './render.js';
 
 export async function runDrill(

@@ -1,9 +1,9 @@
-import type { ExportedEvent } from '../../ledger/export.js';
-import { reportFailure } from '../failure.js';
-import type { Format } from '../global-options.js';
-import { type Cell, cellsOf, write } from '../output.js';
-import { RowStream } from '../row-stream.js';
-import { printable } from '../text.js';
+import type { ExportedEvent } from '../../store/ledger/export.js';
+import { printable } from '../../util/text.js';
+import { reportFailure } from '../shared/failure.js';
+import type { Format } from '../shared/global-options.js';
+import { type Cell, cellsOf, write } from '../shared/output.js';
+import { RowStream } from '../shared/row-stream.js';
 
 type Column = keyof ExportedEvent;
 

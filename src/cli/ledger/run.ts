@@ -1,20 +1,20 @@
 import type { Command } from 'commander';
-import { dialectAt, dialectFor } from '../../ledger/adapters/dialects.js';
-import { backUp, refuseServerBackup } from '../../ledger/backup.js';
-import { type ExportOptions, exportEvents } from '../../ledger/export.js';
-import { prune } from '../../ledger/prune.js';
-import { schemaStatements } from '../../ledger/schema-script.js';
-import { systemClock } from '../../model/clock.js';
+import { dialectAt, dialectFor } from '../../db/dialects.js';
 import { validateTopic } from '../../model/validate.js';
-import { EXIT, exitWith } from '../failure.js';
-import { formatOf } from '../global-options.js';
-import { nextCommand } from '../next-command.js';
-import { withLedger } from '../open.js';
-import { note, printResult, printRow, write } from '../output.js';
-import { showProgress } from '../progress.js';
-import { settingsOf } from '../settings.js';
-import { stopSignal } from '../stop-signal.js';
-import { plural } from '../text.js';
+import { backUp, refuseServerBackup } from '../../store/ledger/backup.js';
+import { type ExportOptions, exportEvents } from '../../store/ledger/export.js';
+import { prune } from '../../store/ledger/prune.js';
+import { schemaStatements } from '../../store/schema-script.js';
+import { systemClock } from '../../util/clock.js';
+import { plural } from '../../util/text.js';
+import { EXIT, exitWith } from '../shared/failure.js';
+import { formatOf } from '../shared/global-options.js';
+import { nextCommand } from '../shared/next-command.js';
+import { withLedger } from '../shared/open.js';
+import { note, printResult, printRow, write } from '../shared/output.js';
+import { showProgress } from '../shared/progress.js';
+import { settingsOf } from '../shared/settings.js';
+import { stopSignal } from '../shared/stop-signal.js';
 import { printExport } from './export.js';
 
 export async function runInit(command: Command): Promise<void> {

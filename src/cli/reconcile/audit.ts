@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
-import { audit } from '../../jobs/audit/audit.js';
-import { fileSource, type KeySource, querySource } from '../../jobs/audit/source.js';
-import { systemClock as clock } from '../../model/clock.js';
+import { audit } from '../../jobs/reconcile/audit/audit.js';
+import { fileSource, type KeySource, querySource } from '../../jobs/reconcile/audit/source.js';
 import { quote } from '../../model/errors.js';
-import { refuseUsage } from '../failure.js';
-import { sqlText } from '../flags.js';
-import { withCluster, withDatabase } from '../open.js';
-import { note } from '../output.js';
-import { type Settings, settingsOf } from '../settings.js';
+import { systemClock as clock } from '../../util/clock.js';
+import { refuseUsage } from '../shared/failure.js';
+import { sqlText } from '../shared/flags.js';
+import { withCluster, withDatabase } from '../shared/open.js';
+import { note } from '../shared/output.js';
+import { type Settings, settingsOf } from '../shared/settings.js';
 import type { ReconcileFlags } from './flags.js';
 import { type Findings, present, RepairLog } from './present.js';
 

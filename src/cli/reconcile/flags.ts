@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { durationMs } from '../flags.js';
+import { durationMs } from '../shared/flags.js';
 
 export interface ReconcileFlags {
   /** Instants, in Unix milliseconds. */

@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
-import type { Republished } from '../../jobs/audit/republish.js';
+import type { Republished } from '../../jobs/reconcile/audit/republish.js';
 import { Report } from '../../jobs/reconcile/report.js';
 import { type Finding, VERDICTS } from '../../model/verdict.js';
-import { EXIT, exitWith, reportFailure } from '../failure.js';
-import { formatOf } from '../global-options.js';
-import { note } from '../output.js';
-import { rateText, showProgress } from '../progress.js';
+import { EXIT, exitWith, reportFailure } from '../shared/failure.js';
+import { formatOf } from '../shared/global-options.js';
+import { note } from '../shared/output.js';
+import { rateText, showProgress } from '../shared/progress.js';
 import type { ReconcileFlags } from './flags.js';
 import { rendererFor } from './render.js';
 

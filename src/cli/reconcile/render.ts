@@ -1,10 +1,10 @@
 import type { Report } from '../../jobs/reconcile/report.js';
 import { type Finding, VERDICTS, type Verdict } from '../../model/verdict.js';
-import { errorDocument } from '../failure.js';
-import type { Format } from '../global-options.js';
-import { note, printTable, write } from '../output.js';
-import { RowStream } from '../row-stream.js';
-import { formatCount, plural, printable } from '../text.js';
+import { formatCount, plural, printable } from '../../util/text.js';
+import { errorDocument } from '../shared/failure.js';
+import type { Format } from '../shared/global-options.js';
+import { note, printTable, write } from '../shared/output.js';
+import { RowStream } from '../shared/row-stream.js';
 import { adviceFor } from './advice.js';
 
 /** Prints a report as its findings arrive, so that any number of them fits in memory. */

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { reconcile } from '../../jobs/reconcile/reconcile.js';
+import { reconcile } from '../../jobs/reconcile/ledger/reconcile.js';
 import { quote, RmqtxError } from '../../model/errors.js';
-import { reportFailure } from '../failure.js';
-import { withContext } from '../open.js';
+import { reportFailure } from '../shared/failure.js';
+import { withContext } from '../shared/open.js';
 import type { ReconcileFlags } from './flags.js';
 import { type Findings, present, RepairLog } from './present.js';
 
@@ -18,7 +18,7 @@ export async function runWithLedger(
   const finished = await withContext(command, (context) => {
     const findings: Findings = async function* (report, all) {
       if (repairs !== undefined) {
-        const { repair } = await import('../../jobs/reconcile/repair.js');
+        const { repair } = await import('../../jobs/reconcile/ledger/repair.js');
         for await (const page of repair(context, { ...scope(), full, dryRun, confirmed: yes }))
           repairs.add(page);
       }

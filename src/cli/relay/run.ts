@@ -1,22 +1,22 @@
 import type { Command } from 'commander';
 import { type RelayNotice, relay } from '../../jobs/relay/relay.js';
-import { Outbox, type ParkedRow } from '../../ledger/outbox.js';
-import { unpinQueues } from '../../ledger/outbox-routes.js';
-import { OUTBOX_ROLES, type OutboxShape } from '../../ledger/outbox-shape.js';
-import { systemClock } from '../../model/clock.js';
 import { quote, RmqtxError } from '../../model/errors.js';
 import { validateTopic } from '../../model/validate.js';
-import { EXIT, exitWith } from '../failure.js';
-import { formatOf } from '../global-options.js';
-import { withCluster, withDatabase } from '../open.js';
-import { note, printRow } from '../output.js';
-import { rateText, showProgress } from '../progress.js';
-import type { RetryFlags } from '../retries/flags.js';
-import { failureLine, quietLog } from '../retries/log.js';
-import { retryAsked, tendParked } from '../retries/parked.js';
-import { settingsOf } from '../settings.js';
-import { stopSignal } from '../stop-signal.js';
-import { plural } from '../text.js';
+import { Outbox, type ParkedRow } from '../../store/outbox/outbox.js';
+import { unpinQueues } from '../../store/outbox/routes.js';
+import { OUTBOX_ROLES, type OutboxShape } from '../../store/outbox/shape.js';
+import { systemClock } from '../../util/clock.js';
+import { plural } from '../../util/text.js';
+import { EXIT, exitWith } from '../shared/failure.js';
+import { formatOf } from '../shared/global-options.js';
+import { withCluster, withDatabase } from '../shared/open.js';
+import { note, printRow } from '../shared/output.js';
+import { rateText, showProgress } from '../shared/progress.js';
+import type { RetryFlags } from '../shared/retries/flags.js';
+import { failureLine, quietLog } from '../shared/retries/log.js';
+import { retryAsked, tendParked } from '../shared/retries/parked.js';
+import { settingsOf } from '../shared/settings.js';
+import { stopSignal } from '../shared/stop-signal.js';
 
 export interface RelayFlags extends RetryFlags {
   table: string;

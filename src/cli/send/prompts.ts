@@ -2,7 +2,7 @@ import inquirer from 'inquirer';
 import { RmqtxError } from '../../model/errors.js';
 import type { Word } from '../../model/script.js';
 import { validateKey } from '../../model/validate.js';
-import { canAsk, validator } from '../prompt.js';
+import { canAsk, validator } from '../shared/prompt.js';
 import type { SendFlags } from './flags.js';
 
 const prompt = inquirer.createPromptModule({ output: process.stderr });

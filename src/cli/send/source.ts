@@ -2,7 +2,7 @@ import { generatedEvents } from '../../jobs/send/generated.js';
 import { quote, RmqtxError } from '../../model/errors.js';
 import type { EventSource } from '../../model/source.js';
 import { validateEvent } from '../../model/validate.js';
-import { inlineOrFile } from '../flags.js';
+import { inlineOrFile } from '../shared/flags.js';
 import type { SendFlags } from './flags.js';
 
 function propertiesOf(pairs: readonly string[] | undefined): Record<string, string> | undefined {

@@ -1,14 +1,14 @@
 import type { Command } from 'commander';
-import { isCheckerOnline } from '../../jobs/checkers.js';
+import { isCheckerOnline } from '../../inspect/checkers.js';
 import type { Context } from '../../jobs/context.js';
 import type { SendSummary } from '../../jobs/send/send-all.js';
 import { RmqtxError } from '../../model/errors.js';
 import type { EventSource } from '../../model/source.js';
-import { EXIT, errorDocument, exitWith, reportFailure } from '../failure.js';
-import { formatOf } from '../global-options.js';
-import { nextCommand } from '../next-command.js';
-import { note, printResult, printTable } from '../output.js';
-import { formatCount, formatDuration, plural, shellWord } from '../text.js';
+import { formatCount, formatDuration, plural, shellWord } from '../../util/text.js';
+import { EXIT, errorDocument, exitWith, reportFailure } from '../shared/failure.js';
+import { formatOf } from '../shared/global-options.js';
+import { nextCommand } from '../shared/next-command.js';
+import { note, printResult, printTable } from '../shared/output.js';
 
 export interface SendRun {
   readonly topic: string;

@@ -1,5 +1,5 @@
-import type { Clock } from '../../model/clock.js';
 import type { EventKey } from '../../model/event.js';
+import type { Clock } from '../../util/clock.js';
 import { LAST_CHECKS } from './answer.js';
 import type { Answer, Notice } from './notices.js';
 

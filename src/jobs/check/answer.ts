@@ -4,7 +4,7 @@ import { asRmqtxError, type RmqtxError } from '../../model/errors.js';
 import { attemptIn, isMarker } from '../../model/marker.js';
 import type { EventState } from '../../model/state.js';
 import type { Context } from '../context.js';
-import { end, type Settled, settle } from '../settle.js';
+import { end, type Settled, settle } from '../settle/settle.js';
 import type { Answer, AnswerReason, Observer } from './notices.js';
 
 /** A check without its half's body, which a long queue couldn't afford to keep. */

@@ -1,4 +1,4 @@
-import type { Clock } from '../../model/clock.js';
+import type { Clock } from '../../util/clock.js';
 
 export interface QueueLimits {
   /** How many checks are worked on at once. */

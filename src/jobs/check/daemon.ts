@@ -1,7 +1,7 @@
 import type { CheckFeed, Subscription } from '../../broker/producer.js';
+import { type CheckSchedule, checkSchedules, slowestOf } from '../../inspect/check-schedule.js';
 import { asRmqtxError, hasCode } from '../../model/errors.js';
 import type { Decision } from '../../model/script.js';
-import { type CheckSchedule, checkSchedules, slowestOf } from '../check-schedule.js';
 import type { Context } from '../context.js';
 import { answerChecks, type Question, questionFrom } from './answer.js';
 import { CheckQueue, type QueueLimits } from './check-queue.js';

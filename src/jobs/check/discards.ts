@@ -2,11 +2,11 @@ import type { Admin } from '../../broker/admin.js';
 import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
 import { scanQueue } from '../../broker/scan.js';
+import { offsetSince } from '../../inspect/queue-search.js';
 import { asRmqtxError, hasCode } from '../../model/errors.js';
 import { attemptIn } from '../../model/marker.js';
 import { UNSETTLED } from '../../model/state.js';
 import type { Context } from '../context.js';
-import { offsetSince } from '../queue-search.js';
 import type { Observer } from './notices.js';
 import { oldestStartedMs } from './until-settled.js';
 

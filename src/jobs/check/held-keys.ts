@@ -1,10 +1,10 @@
-import { forEachConcurrently } from '../../model/collections.js';
 import { asRmqtxError, messageOf } from '../../model/errors.js';
 import type { BusinessEvent } from '../../model/event.js';
 import type { Decision } from '../../model/script.js';
 import type { EventState, State } from '../../model/state.js';
+import { forEachConcurrently } from '../../util/collections.js';
 import type { Context } from '../context.js';
-import { resolveMoves } from '../resolve.js';
+import { resolveMoves } from '../settle/resolve.js';
 import type { Observer } from './notices.js';
 
 export interface HeldKeyOptions {

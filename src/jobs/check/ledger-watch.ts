@@ -1,8 +1,8 @@
 import type { Subscription } from '../../broker/producer.js';
-import { probeLedger } from '../../ledger/probe.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
+import { probeLedger } from '../../store/ledger/probe.js';
+import { withDeadline } from '../../util/deadline.js';
 import type { Context } from '../context.js';
-import { withDeadline } from '../deadline.js';
 import type { Observer } from './notices.js';
 
 const PATIENCE_MS = 5000;

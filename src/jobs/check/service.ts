@@ -1,5 +1,5 @@
-import { allFinished } from '../../model/collections.js';
 import { HELD, type State } from '../../model/state.js';
+import { allFinished } from '../../util/collections.js';
 import type { Context } from '../context.js';
 import type { QueueLimits } from './check-queue.js';
 import { type DaemonOptions, runDaemon } from './daemon.js';

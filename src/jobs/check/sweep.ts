@@ -1,9 +1,9 @@
+import type { CheckSchedule } from '../../inspect/check-schedule.js';
 import type { Decision } from '../../model/script.js';
 import type { EventState } from '../../model/state.js';
-import type { CheckSchedule } from '../check-schedule.js';
 import type { Context } from '../context.js';
-import { resolveMoves } from '../resolve.js';
-import { type Settled, settle } from '../settle.js';
+import { resolveMoves } from '../settle/resolve.js';
+import { type Settled, settle } from '../settle/settle.js';
 import type { Notice, Observer } from './notices.js';
 
 type Action = Extract<Notice, { kind: 'swept' }>['action'];

@@ -1,6 +1,6 @@
-import type { Backlog } from '../../ledger/events.js';
-import type { Ledger } from '../../ledger/ledger.js';
 import type { State } from '../../model/state.js';
+import type { Backlog } from '../../store/ledger/events.js';
+import type { Ledger } from '../../store/ledger/ledger.js';
 import type { Context } from '../context.js';
 import { runDaemon } from './daemon.js';
 

@@ -1,10 +1,10 @@
-import type { Sql, Transaction } from '../../ledger/database.js';
-import type { Failure, Inbox } from '../../ledger/inbox.js';
-import { isolated } from '../../ledger/transitions.js';
-import { forEachConcurrently, groupBy } from '../../model/collections.js';
+import type { Sql, Transaction } from '../../db/database.js';
 import { hasCode } from '../../model/errors.js';
 import { MAX_KEY_BYTES } from '../../model/validate.js';
-import type { RetryOptions } from '../backoff.js';
+import type { Failure, Inbox } from '../../store/inbox/inbox.js';
+import { isolated } from '../../store/ledger/transitions.js';
+import type { RetryOptions } from '../../util/backoff.js';
+import { forEachConcurrently, groupBy } from '../../util/collections.js';
 import { DEFAULT_EXEC_CONCURRENCY } from '../exec.js';
 import type { Incoming } from './event.js';
 import type { Batch, Handler } from './types.js';

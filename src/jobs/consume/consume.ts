@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { type Cluster, needRemoting } from '../../broker/cluster.js';
-import type { Sql } from '../../ledger/database.js';
-import { Inbox } from '../../ledger/inbox.js';
-import { Positions, rewind } from '../../ledger/inbox-positions.js';
+import type { Sql } from '../../db/database.js';
 import { RmqtxError } from '../../model/errors.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
+import { Inbox } from '../../store/inbox/inbox.js';
+import { Positions, rewind } from '../../store/inbox/positions.js';
+import type { Endurance } from '../../util/retry.js';
 import type { Context } from '../context.js';
-import type { Endurance } from '../patience.js';
 import { Consumer } from './consumer.js';
 import { ProxyFeed, startGroupAtOldest } from './proxy-feed.js';
 import { QUEUE_READER, QueueFeed, sortedQueues } from './queue-feed.js';

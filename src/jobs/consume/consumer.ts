@@ -1,6 +1,6 @@
-import type { Inbox } from '../../ledger/inbox.js';
-import { type KeyFrom, parseKeyFrom } from '../key-from.js';
-import { type Endurance, endure } from '../patience.js';
+import { type KeyFrom, parseKeyFrom } from '../../inspect/key-from.js';
+import type { Inbox } from '../../store/inbox/inbox.js';
+import { type Endurance, endure } from '../../util/retry.js';
 import { type Applying, applyInTransaction, applyOutside, type Outcome } from './apply.js';
 import { Incoming, retryOf } from './event.js';
 import type { Batch, ConsumeOptions, ConsumeSummary, Feed } from './types.js';

@@ -1,10 +1,10 @@
 import type { Message } from '../../broker/message.js';
-import type { Failure } from '../../ledger/inbox.js';
+import type { KeyFrom } from '../../inspect/key-from.js';
 import { messageOf, RmqtxError } from '../../model/errors.js';
 import { contentDigest } from '../../model/event.js';
 import { isReservedProperty, MAX_KEY_BYTES } from '../../model/validate.js';
-import { backoffAfter, type RetryOptions } from '../backoff.js';
-import type { KeyFrom } from '../key-from.js';
+import type { Failure } from '../../store/inbox/inbox.js';
+import { backoffAfter, type RetryOptions } from '../../util/backoff.js';
 import type { Arrival, ConsumedEvent } from './types.js';
 
 const MAX_REASON_CHARS = 1000;
@@ -29,52 +29,52 @@ export class Incoming implements ConsumedEvent {
   readonly key: string;
   /** Its name in the inbox: the key, or a placeholder if it has none that can be stored. */
   readonly name: string;
-  readonly #arrival: Arrival;
+  private readonly arrival: Arrival;
 
   constructor(topic: string, arrival: Arrival, keyFrom: KeyFrom) {
     const { message } = arrival;
-    this.#arrival = arrival;
+    this.arrival = arrival;
     this.topic = topic;
     this.key = keyFrom(message).join(' ');
     this.name = isStorable(this.key) ? this.key : placeholderFor(message);
   }
 
   get lane(): unknown {
-    return this.#arrival.lane;
+    return this.arrival.lane;
   }
 
   /** The name that it failed under, which another --key-from can change. */
   get formerName(): string | undefined {
-    return this.#arrival.failed?.key;
+    return this.arrival.failed?.key;
   }
 
   get failures(): number {
-    return this.#arrival.failed?.tries ?? 0;
+    return this.arrival.failed?.tries ?? 0;
   }
 
   get body(): Buffer {
-    return this.#arrival.message.body;
+    return this.arrival.message.body;
   }
 
   get tag(): string | undefined {
-    return this.#arrival.message.tag;
+    return this.arrival.message.tag;
   }
 
   get messageId(): string {
-    return this.#arrival.message.messageId;
+    return this.arrival.message.messageId;
   }
 
   get storedMs(): number {
-    return this.#arrival.message.storedMs;
+    return this.arrival.message.storedMs;
   }
 
   get properties(): Record<string, string> {
-    const all = Object.entries(this.#arrival.message.properties);
+    const all = Object.entries(this.arrival.message.properties);
     return Object.fromEntries(all.filter(([name]) => !isReservedProperty(name) && name !== 'BORN_HOST'));
   }
 
   failure(error: unknown, retry: RetryOptions): Failure {
-    const { message } = this.#arrival;
+    const { message } = this.arrival;
     const { topic, messageId, keys, tag, properties, bornMs, storedMs } = message;
     const tries = this.failures + 1;
     return {

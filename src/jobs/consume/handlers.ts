@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
+import type { Database } from '../../db/database.js';
+import { prepareUserSql } from '../../db/user-sql.js';
 import { fieldsOf, stringOf, textOf } from '../../input/json-text.js';
-import type { Database } from '../../ledger/database.js';
-import { prepareUserSql } from '../../ledger/user-sql.js';
 import { RmqtxError } from '../../model/errors.js';
 import { businessWork } from '../business-sql.js';
 import { runCommand, type UserCommand } from '../exec.js';

@@ -1,7 +1,7 @@
 import type { Cluster } from '../../broker/cluster.js';
 import type { Delivery, Receiver } from '../../broker/receiver.js';
-import type { Clock } from '../../model/clock.js';
 import { asRmqtxError, type RmqtxError } from '../../model/errors.js';
+import type { Clock } from '../../util/clock.js';
 import { introduceGroup } from './progress.js';
 import type { Batch, Feed } from './types.js';
 

@@ -1,8 +1,8 @@
 import type { Admin } from '../../broker/admin.js';
-import type { Database } from '../../ledger/database.js';
-import type { Position, Positions } from '../../ledger/inbox-positions.js';
-import { allFinished } from '../../model/collections.js';
+import type { Database } from '../../db/database.js';
 import { type Queue, queueName } from '../../model/queue.js';
+import type { Position, Positions } from '../../store/inbox/positions.js';
+import { allFinished } from '../../util/collections.js';
 import { Progress } from './progress.js';
 import { readOn } from './read-on.js';
 import { asOutage, startOf, Tail, type Tailing } from './tail.js';

@@ -1,9 +1,9 @@
 import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
 import { scanQueue } from '../../broker/scan.js';
-import type { Position } from '../../ledger/inbox-positions.js';
 import { type Queue, queueName } from '../../model/queue.js';
-import { lastRead } from '../reconcile/position.js';
+import type { Position } from '../../store/inbox/positions.js';
+import { lastRead } from '../reconcile/ledger/position.js';
 import { readableBody } from './event.js';
 import type { ConsumeNotice } from './types.js';
 

@@ -1,10 +1,10 @@
 import { EventEmitter, once } from 'node:events';
 import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
-import type { Position } from '../../ledger/inbox-positions.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
-import { type Endurance, endure } from '../patience.js';
+import type { Position } from '../../store/inbox/positions.js';
+import { type Endurance, endure } from '../../util/retry.js';
 import { positionAfter, readOn, type Stretch } from './read-on.js';
 import type { ConsumeNotice } from './types.js';
 

@@ -1,9 +1,9 @@
 import type { Message } from '../../broker/message.js';
-import type { Transaction } from '../../ledger/database.js';
+import type { Transaction } from '../../db/database.js';
+import type { KeyFrom } from '../../inspect/key-from.js';
 import type { RmqtxError } from '../../model/errors.js';
 import type { BusinessEvent } from '../../model/event.js';
-import type { RetryOptions } from '../backoff.js';
-import type { KeyFrom } from '../key-from.js';
+import type { RetryOptions } from '../../util/backoff.js';
 
 export interface ConsumedEvent extends BusinessEvent {
   /** The sender's own, without those that RocketMQ adds. */

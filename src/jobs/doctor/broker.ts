@@ -1,6 +1,6 @@
 import type { BrokerInfo, BrokerSettings } from '../../broker/admin.js';
 import type { Reader } from '../../broker/reader.js';
-import { discardAfterMs } from '../check-schedule.js';
+import { discardAfterMs } from '../../inspect/check-schedule.js';
 import type { Ports } from '../context.js';
 import { type Diagnosis, examine, fail, ok, passed, span, warn } from './diagnosis.js';
 import { checkSkew } from './skew.js';

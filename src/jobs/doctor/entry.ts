@@ -1,8 +1,8 @@
 import type { Admin } from '../../broker/admin.js';
 import type { Cluster } from '../../broker/cluster.js';
 import type { ClusterOptions } from '../../broker/options.js';
+import { brokerNames } from '../../inspect/broker-names.js';
 import { hasCode } from '../../model/errors.js';
-import { brokerNames } from '../broker-names.js';
 import { type Diagnosis, examine, failure, ok, warn } from './diagnosis.js';
 
 export type OpenCluster = (options: ClusterOptions) => Promise<Cluster>;

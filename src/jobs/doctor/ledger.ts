@@ -1,10 +1,10 @@
 import type { Admin } from '../../broker/admin.js';
-import { weakSettings } from '../../ledger/durability.js';
-import { checkSqliteIntegrity } from '../../ledger/integrity.js';
-import type { Ledger } from '../../ledger/ledger.js';
-import type { Clock } from '../../model/clock.js';
+import { weakSettings } from '../../db/durability.js';
+import { checkSqliteIntegrity } from '../../db/sqlite/integrity.js';
+import { findCheckers } from '../../inspect/checkers.js';
 import { HELD } from '../../model/state.js';
-import { findCheckers } from '../checkers.js';
+import type { Ledger } from '../../store/ledger/ledger.js';
+import type { Clock } from '../../util/clock.js';
 import { type Diagnosis, examine, fail, ok, open, span, warn } from './diagnosis.js';
 import { checkSkew } from './skew.js';
 

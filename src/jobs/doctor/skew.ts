@@ -1,5 +1,5 @@
-import type { Clock } from '../../model/clock.js';
-import { CLOCK_MARGIN_MS } from '../queue-search.js';
+import { CLOCK_MARGIN_MS } from '../../inspect/queue-search.js';
+import type { Clock } from '../../util/clock.js';
 import { type Diagnosis, fail, ok, open, span, warn } from './diagnosis.js';
 
 /** A broker tells its time in whole seconds. */

@@ -1,6 +1,6 @@
 import type { TopicConfig } from '../../broker/admin.js';
 import type { Ports } from '../context.js';
-import { suits } from '../topic.js';
+import { suits } from '../topic/topic.js';
 import { type Diagnosis, examine, fail, ok, warn } from './diagnosis.js';
 
 export function checkTopic(ports: Ports, brokers: readonly string[], topic: string): Promise<Diagnosis[]> {

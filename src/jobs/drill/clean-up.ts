@@ -1,7 +1,7 @@
 import { type Cluster, needRemoting } from '../../broker/cluster.js';
-import { allFinished } from '../../model/collections.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
-import { deleteTopic } from '../topic.js';
+import { allFinished } from '../../util/collections.js';
+import { deleteTopic } from '../topic/topic.js';
 
 /** Returns its failure, which must not hide the drill's result. */
 async function tryRemoving(

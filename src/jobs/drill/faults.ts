@@ -1,5 +1,5 @@
 import type { EndResult, HalfResult, Handle, Producer } from '../../broker/producer.js';
-import type { Database } from '../../ledger/database.js';
+import type { Database } from '../../db/database.js';
 import { RmqtxError } from '../../model/errors.js';
 import type { Parent, SenderFault } from './role.js';
 

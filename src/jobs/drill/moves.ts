@@ -1,6 +1,6 @@
-import { systemClock } from '../../model/clock.js';
+import { discardAfterMs } from '../../inspect/check-schedule.js';
 import { CLAIM_MS } from '../../model/state.js';
-import { discardAfterMs } from '../check-schedule.js';
+import { systemClock } from '../../util/clock.js';
 import type { Actor } from './actor.js';
 import type { SenderRole } from './role.js';
 import type { Stage } from './stage.js';

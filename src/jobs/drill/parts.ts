@@ -1,8 +1,8 @@
 import type { Producer } from '../../broker/producer.js';
-import type { Transaction } from '../../ledger/database.js';
-import { ledgerOn } from '../../ledger/ledger.js';
-import type { Work } from '../../ledger/transitions.js';
+import type { Transaction } from '../../db/database.js';
 import { asRmqtxError } from '../../model/errors.js';
+import { ledgerOn } from '../../store/ledger/ledger.js';
+import type { Work } from '../../store/ledger/transitions.js';
 import { runDaemon } from '../check/daemon.js';
 import { consume } from '../consume/consume.js';
 import type { ConsumedEvent } from '../consume/types.js';

@@ -1,7 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import {
+  type CheckSchedule,
+  checkSchedules,
+  DEFAULT_SCHEDULE,
+  slowestOf,
+} from '../../inspect/check-schedule.js';
 import { CLAIM_MS } from '../../model/state.js';
-import { type CheckSchedule, checkSchedules, DEFAULT_SCHEDULE, slowestOf } from '../check-schedule.js';
 import type { WindowName } from './names.js';
 import { type FailureWindow, WINDOWS } from './windows.js';
 

@@ -1,5 +1,5 @@
-import { systemClock } from '../../model/clock.js';
 import { hasCode, messageOf } from '../../model/errors.js';
+import { systemClock } from '../../util/clock.js';
 import { describeFacts, type Facts, meets } from './facts.js';
 import type { WindowName } from './names.js';
 import { Stage, type Venue } from './stage.js';

@@ -1,4 +1,4 @@
-import { systemClock } from '../../model/clock.js';
+import { systemClock } from '../../util/clock.js';
 import type { Expected, Facts } from './facts.js';
 import {
   DELIVERIES,

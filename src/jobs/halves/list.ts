@@ -1,9 +1,9 @@
 import { type Cluster, needRemoting } from '../../broker/cluster.js';
 import type { HalfRecord } from '../../broker/reader.js';
-import { type Clock, systemClock } from '../../model/clock.js';
+import { brokerNames } from '../../inspect/broker-names.js';
 import { asRmqtxError, type RmqtxError } from '../../model/errors.js';
 import { userProperties, validateGroup, validateTopic } from '../../model/validate.js';
-import { brokerNames } from '../broker-names.js';
+import { type Clock, systemClock } from '../../util/clock.js';
 import { gather, gatherPending } from './gather.js';
 import { type HalfFilter, type HalfSummary, passes, summarize } from './summary.js';
 

@@ -1,9 +1,9 @@
 import type { Message } from '../../broker/message.js';
 import type { HalfRecord } from '../../broker/reader.js';
-import { allFinished } from '../../model/collections.js';
+import { findKeys } from '../../inspect/find-keys.js';
 import { userProperties } from '../../model/validate.js';
+import { allFinished } from '../../util/collections.js';
 import type { Ports } from '../context.js';
-import { findKeys } from '../find-keys.js';
 import { gather, throwIfStopped } from './gather.js';
 import { type HalfFilter, type HalfSummary, identityOf, passes, summarize } from './summary.js';
 

@@ -1,9 +1,9 @@
 import { type Cluster, needRemoting } from '../../broker/cluster.js';
-import { type Clock, systemClock } from '../../model/clock.js';
-import { chunks, groupBy } from '../../model/collections.js';
+import { brokerNames } from '../../inspect/broker-names.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
-import { brokerNames } from '../broker-names.js';
+import { type Clock, systemClock } from '../../util/clock.js';
+import { chunks, groupBy } from '../../util/collections.js';
 import type { Ports } from '../context.js';
 import {
   type Candidate,

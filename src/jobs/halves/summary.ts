@@ -1,9 +1,9 @@
 import type { BrokerSettings } from '../../broker/admin.js';
 import type { Message } from '../../broker/message.js';
 import type { HalfRecord } from '../../broker/reader.js';
-import { isoTime } from '../../model/clock.js';
+import type { KeyFrom } from '../../inspect/key-from.js';
 import { contentDigest } from '../../model/event.js';
-import type { KeyFrom } from '../key-from.js';
+import { isoTime } from '../../util/clock.js';
 
 /** A half without its body. A field is null where the half or its broker doesn't tell. */
 export interface HalfSummary {

@@ -1,13 +1,13 @@
 import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
 import { scanQueue } from '../../broker/scan.js';
-import { allFinished } from '../../model/collections.js';
+import type { KeyFrom } from '../../inspect/key-from.js';
+import { CLOCK_MARGIN_MS } from '../../inspect/queue-search.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import { validateGroup } from '../../model/validate.js';
 import type { Finding } from '../../model/verdict.js';
-import type { KeyFrom } from '../key-from.js';
-import { CLOCK_MARGIN_MS } from '../queue-search.js';
+import { allFinished } from '../../util/collections.js';
 import type { Report } from './report.js';
 
 export const CONSUMERS_UNCHECKED =

@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
-import type { OutboxRow } from '../../ledger/outbox.js';
 import { RmqtxError } from '../../model/errors.js';
 import type { BusinessEvent } from '../../model/event.js';
 import { MAX_BODY_BYTES, validateEvent } from '../../model/validate.js';
+import type { OutboxRow } from '../../store/outbox/outbox.js';
 
 const EMPTY = Buffer.alloc(0);
 

@@ -1,8 +1,8 @@
 import type { Producer } from '../../broker/producer.js';
-import { laneOf, type OutboxRow } from '../../ledger/outbox.js';
-import { groupBy } from '../../model/collections.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
+import { laneOf, type OutboxRow } from '../../store/outbox/outbox.js';
+import { groupBy } from '../../util/collections.js';
 import type { Window } from '../send/window.js';
 import { eventOf, messageIdOf, slotOf } from './message.js';
 import type { Route } from './routes.js';

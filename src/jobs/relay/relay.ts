@@ -1,11 +1,11 @@
 import { type Cluster, needRemoting } from '../../broker/cluster.js';
-import type { Outbox, OutboxRow } from '../../ledger/outbox.js';
-import { OutboxClaim } from '../../ledger/outbox-claim.js';
-import type { Clock } from '../../model/clock.js';
 import { RmqtxError } from '../../model/errors.js';
 import { CLAIM_USABLE_MS } from '../../model/state.js';
-import type { RetryOptions } from '../backoff.js';
-import { type Endurance, endure, OUTAGE_PATIENCE_MS } from '../patience.js';
+import { OutboxClaim } from '../../store/outbox/claim.js';
+import type { Outbox, OutboxRow } from '../../store/outbox/outbox.js';
+import type { RetryOptions } from '../../util/backoff.js';
+import type { Clock } from '../../util/clock.js';
+import { type Endurance, endure, OUTAGE_PATIENCE_MS } from '../../util/retry.js';
 import { Window } from '../send/window.js';
 import { type Published, publish } from './publish.js';
 import { Routes } from './routes.js';

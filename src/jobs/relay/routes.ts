@@ -1,11 +1,11 @@
 import type { Admin } from '../../broker/admin.js';
 import type { Producer } from '../../broker/producer.js';
-import type { Outbox } from '../../ledger/outbox.js';
-import { pinnedQueues, pinQueues } from '../../ledger/outbox-routes.js';
-import type { Clock } from '../../model/clock.js';
 import { asRmqtxError, hasCode, RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import { validateTopic } from '../../model/validate.js';
+import type { Outbox } from '../../store/outbox/outbox.js';
+import { pinnedQueues, pinQueues } from '../../store/outbox/routes.js';
+import type { Clock } from '../../util/clock.js';
 
 /** For each of a topic's slots, its queue, or why its rows can't go now. */
 export type Route = readonly (Queue | RmqtxError)[];

@@ -1,6 +1,6 @@
-import type { RowFailure } from '../../ledger/outbox.js';
 import { hasCode } from '../../model/errors.js';
-import { backoffAfter, type RetryOptions } from '../backoff.js';
+import type { RowFailure } from '../../store/outbox/outbox.js';
+import { backoffAfter, type RetryOptions } from '../../util/backoff.js';
 import type { Unsent } from './publish.js';
 
 const BUSY_WAIT_MS = 200;

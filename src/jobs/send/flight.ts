@@ -1,11 +1,11 @@
 import type { Handle } from '../../broker/producer.js';
-import type { Intent } from '../../ledger/begin.js';
-import type { KnownQueue } from '../../ledger/catalog.js';
-import type { Work } from '../../ledger/transitions.js';
 import type { RmqtxError } from '../../model/errors.js';
 import { type BusinessEvent, contentDigest, propertiesDigest } from '../../model/event.js';
 import type { Word } from '../../model/script.js';
 import type { AttemptRef } from '../../model/state.js';
+import type { Intent } from '../../store/ledger/begin.js';
+import type { KnownQueue } from '../../store/ledger/catalog.js';
+import type { Work } from '../../store/ledger/transitions.js';
 
 /** The local transaction, which runs once the half is stored. */
 export type Local =

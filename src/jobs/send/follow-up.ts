@@ -2,7 +2,7 @@ import { asRmqtxError, hasCode, quote, RmqtxError } from '../../model/errors.js'
 import { decisionOf } from '../../model/script.js';
 import { CLAIM_MS, decisionIn, type EventState, HELD } from '../../model/state.js';
 import type { Context } from '../context.js';
-import { end, type SettleRequest, settle } from '../settle.js';
+import { end, type SettleRequest, settle } from '../settle/settle.js';
 import { type Flight, RESULT_OF, type SendResult } from './flight.js';
 
 /** Time for a claim to expire, and for one more to be taken and expire. */

@@ -1,12 +1,12 @@
 import type { Cluster } from '../../broker/cluster.js';
-import type { KnownQueue } from '../../ledger/catalog.js';
 import { RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
+import type { KnownQueue } from '../../store/ledger/catalog.js';
+import { throughOutage } from '../../util/retry.js';
 import type { Context } from '../context.js';
-import { throughOutage } from '../patience.js';
 import { rememberRoute } from '../remember-route.js';
-import { requireTransactional } from '../topic.js';
+import { requireTransactional } from '../topic/topic.js';
 import type { Flight } from './flight.js';
 
 const ROUTE_LIFE_MS = 30_000;

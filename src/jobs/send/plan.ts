@@ -1,4 +1,4 @@
-import type { UserStatement } from '../../ledger/database.js';
+import type { UserStatement } from '../../db/database.js';
 import { at, RmqtxError } from '../../model/errors.js';
 import { decisionOf, WORDS, type Word } from '../../model/script.js';
 import type { EventSource, SourceEvent } from '../../model/source.js';

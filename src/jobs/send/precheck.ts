@@ -1,7 +1,7 @@
-import type { Ledger } from '../../ledger/ledger.js';
 import { contentDigest, type EventKey, propertiesDigest } from '../../model/event.js';
 import { actionForSend, conflictError } from '../../model/send-rule.js';
 import type { EventSource } from '../../model/source.js';
+import type { Ledger } from '../../store/ledger/ledger.js';
 import { placed } from './plan.js';
 
 /** Refuses a source if one of its keys is in the ledger with another payload. Returns how many would be skipped. */

@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import type { Begun } from '../../ledger/begin.js';
-import type { Move, Moved } from '../../ledger/transitions.js';
-import type { Written } from '../../ledger/writer.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import type { BusinessEvent } from '../../model/event.js';
+import type { Begun } from '../../store/ledger/begin.js';
+import type { Move, Moved } from '../../store/ledger/transitions.js';
+import type { Written } from '../../store/ledger/writer.js';
+import { throughOutage } from '../../util/retry.js';
 import type { Context } from '../context.js';
-import { throughOutage } from '../patience.js';
 import { type Done, Flight, type Local, type SendResult } from './flight.js';
 import { Lane } from './lane.js';
 import { type Pipeline, type Step, Steps } from './steps.js';

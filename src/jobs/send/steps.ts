@@ -1,11 +1,11 @@
 import type { HalfResult, Handle } from '../../broker/producer.js';
-import type { Begun } from '../../ledger/begin.js';
-import type { Move, Moved, Work } from '../../ledger/transitions.js';
 import { asRmqtxError, hasCode, type RmqtxError } from '../../model/errors.js';
 import { markerFor } from '../../model/marker.js';
 import type { Word } from '../../model/script.js';
 import { conflictError } from '../../model/send-rule.js';
 import { HELD, type TransitionName } from '../../model/state.js';
+import type { Begun } from '../../store/ledger/begin.js';
+import type { Move, Moved, Work } from '../../store/ledger/transitions.js';
 import type { Context } from '../context.js';
 import { type Flight, RESULT_OF, type SendResult } from './flight.js';
 import { FollowUp } from './follow-up.js';

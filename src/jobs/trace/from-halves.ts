@@ -2,12 +2,12 @@ import { halfLogOf } from '../../broker/half-log.js';
 import type { Message } from '../../broker/message.js';
 import type { HalfRecord } from '../../broker/reader.js';
 import { scanQueue } from '../../broker/scan.js';
-import { isoTime } from '../../model/clock.js';
+import type { KeyFrom } from '../../inspect/key-from.js';
+import { offsetSince } from '../../inspect/queue-search.js';
+import { isoTime } from '../../util/clock.js';
 import type { Ports } from '../context.js';
 import { gather, gatherPending } from '../halves/gather.js';
 import { identityOf, summarize } from '../halves/summary.js';
-import type { KeyFrom } from '../key-from.js';
-import { offsetSince } from '../queue-search.js';
 import type { Step, Timeline } from './timeline.js';
 
 export interface Quarry {

@@ -1,8 +1,8 @@
-import { inboxTrail } from '../../ledger/inbox-trail.js';
-import type { Ledger } from '../../ledger/ledger.js';
 import type { EventKey } from '../../model/event.js';
 import { markerFor } from '../../model/marker.js';
 import type { EventState, State } from '../../model/state.js';
+import { inboxTrail } from '../../store/inbox/trail.js';
+import type { Ledger } from '../../store/ledger/ledger.js';
 import type { Timeline } from './timeline.js';
 
 export interface Recorded {

@@ -1,7 +1,7 @@
 // Workers that each take one event through half, database transaction and end. They use rmqtx's own
 // transport, so that only the use of the database differs. Usage: NAMESRV TOPIC COUNT WORKERS BYTES URL
 import { openCluster } from '../../../dist/broker/open.js';
-import { end } from '../../../dist/jobs/settle.js';
+import { end } from '../../../dist/jobs/settle/settle.js';
 import { markerFor } from '../../../dist/model/marker.js';
 import { connectTo } from '../../support/database-server.js';
 

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { audit } from '../../../src/jobs/audit/audit.js';
-import { zoneNamed } from '../../../src/jobs/audit/zone.js';
+import { audit } from '../../../src/jobs/reconcile/audit/audit.js';
+import { zoneNamed } from '../../../src/jobs/reconcile/audit/zone.js';
 import { Report } from '../../../src/jobs/reconcile/report.js';
-import { systemClock } from '../../../src/model/clock.js';
+import { systemClock } from '../../../src/util/clock.js';
 import { message, stillCluster } from '../still-cluster.js';
 
 test('the halves of a broker that joins the route during an audit are read', async () => {

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Join, KeyTraces, SEEN } from '../../../src/jobs/audit/join.js';
-import { judge } from '../../../src/jobs/audit/judge.js';
-import { parseTime, wallText, zoneNamed } from '../../../src/jobs/audit/zone.js';
-import { systemClock } from '../../../src/model/clock.js';
+import { Join, KeyTraces, SEEN } from '../../../src/jobs/reconcile/audit/join.js';
+import { judge } from '../../../src/jobs/reconcile/audit/judge.js';
+import { parseTime, wallText, zoneNamed } from '../../../src/jobs/reconcile/audit/zone.js';
+import { systemClock } from '../../../src/util/clock.js';
 
 async function joined(fill) {
   const join = new Join(systemClock, undefined);

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Alerts } from '../../../src/jobs/check/alerts.js';
-import { systemClock } from '../../../src/model/clock.js';
+import { systemClock } from '../../../src/util/clock.js';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { HeldKeys } from '../../../src/jobs/check/held-keys.js';
-import { openLedger } from '../../../src/ledger/ledger.js';
-import { systemClock } from '../../../src/model/clock.js';
 import { HELD } from '../../../src/model/state.js';
+import { openLedger } from '../../../src/store/ledger/ledger.js';
+import { systemClock } from '../../../src/util/clock.js';
 import { freshDatabase } from '../../support/databases.js';
 
 /** `count` events that have taken these transitions, with a deadline at 30 s. */

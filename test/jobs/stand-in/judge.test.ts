@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { parseKeyFrom } from '../../../src/jobs/key-from.js';
-import { Judge } from '../../../src/jobs/stand-in/judge.js';
-import { questionAbout } from '../../../src/jobs/stand-in/question.js';
-import { reasonForRows } from '../../../src/jobs/stand-in/rule.js';
-import { prepareTable } from '../../../src/jobs/stand-in/table.js';
-import { systemClock } from '../../../src/model/clock.js';
+import { parseKeyFrom } from '../../../src/inspect/key-from.js';
+import { Judge } from '../../../src/jobs/check/stand-in/judge.js';
+import { questionAbout } from '../../../src/jobs/check/stand-in/question.js';
+import { reasonForRows } from '../../../src/jobs/check/stand-in/rule.js';
+import { prepareTable } from '../../../src/jobs/check/stand-in/table.js';
 import { RmqtxError } from '../../../src/model/errors.js';
 import { CLAIM_MS } from '../../../src/model/state.js';
+import { systemClock } from '../../../src/util/clock.js';
 
 const NOW_MS = 1_000_000_000;
 const keyFrom = parseKeyFrom('keys');

@@ -1,5 +1,5 @@
 import { VERDICTS, type Verdict } from '../../../model/verdict.js';
-import { formatCount, formatDuration } from '../../text.js';
+import { formatCount, formatDuration } from '../../../util/text.js';
 import type { Timeline } from './timeline.js';
 
 const PLOT = { left: 130, width: 860, lane: 54, bar: 42, axis: 24 };

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import type { Report } from '../../../jobs/reconcile/report.js';
 import { messageOf, RmqtxError } from '../../../model/errors.js';
 import { emptyCounts, type Finding, VERDICTS } from '../../../model/verdict.js';
-import { formatCount, printable } from '../../text.js';
+import { formatCount, printable } from '../../../util/text.js';
 import { DOCTYPE, dataBlock, pageBody, pageHead, RANKS } from './page.js';
 import { Timeline } from './timeline.js';
 

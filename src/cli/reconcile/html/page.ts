@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import type { Report } from '../../../jobs/reconcile/report.js';
 import { VERDICTS, type Verdict, type VerdictClass } from '../../../model/verdict.js';
-import { formatCount, printable } from '../../text.js';
+import { formatCount, printable } from '../../../util/text.js';
 import { adviceFor } from '../advice.js';
 import { conclusion } from '../render.js';
 import { SCRIPT, STYLE } from './assets.js';

@@ -1,0 +1,111 @@
+import type { Command } from 'commander';
+import type { ClusterOptions, Credentials, TlsOptions } from '../../broker/options.js';
+import { quote, RmqtxError } from '../../model/errors.js';
+import { listOf, namesOtherCluster, overlay, type Saved, withoutBlanks } from '../context/saved.js';
+import { currentName, NONE, readContext } from '../context/store.js';
+import { readFlagFile } from './flags.js';
+import type { GlobalFlags } from './global-options.js';
+import { note } from './output.js';
+
+export interface Settings extends ClusterOptions {
+  readonly ledger: string;
+  readonly db: string | undefined;
+  readonly adoptCluster: boolean;
+}
+
+export const DEFAULT_LEDGER = './rmqtx.db';
+
+const settled = new WeakMap<Command, Saved>();
+
+/** Flag, then environment, then context, then default. */
+export function settingsOf(command: Command): Settings {
+  // Read once, so that `context use` in another terminal can't move a running command to another cluster.
+  const saved = settled.get(command) ?? withItsContext(command);
+  settled.set(command, saved);
+  return {
+    ...connectionOf(saved),
+    ledger: saved.ledger ?? DEFAULT_LEDGER,
+    db: saved.db,
+    adoptCluster: command.optsWithGlobals<GlobalFlags>().adoptCluster ?? false,
+  };
+}
+
+/** What flags and the environment say. */
+export function givenTo(command: Command): Saved {
+  const flags = command.optsWithGlobals<GlobalFlags>();
+  const { endpoints, namespace, addressMap, accessKey, tls, tlsCa, tlsCert, tlsKey, ledger, db } = flags;
+  const { NAMESRV_ADDR, RMQTX_SECRET_KEY: secretKey, RMQTX_SECRET_KEY_FILE: secretKeyFile } = process.env;
+  return withoutBlanks({
+    ...{ namesrv: flags.namesrv || NAMESRV_ADDR, endpoints, namespace, addressMap },
+    ...{ accessKey, secretKey, secretKeyFile, tls, tlsCa, tlsCert, tlsKey, ledger, db },
+  });
+}
+
+export function contextNameOf(command: Command): string {
+  return command.optsWithGlobals<GlobalFlags>().context || currentName();
+}
+
+function withItsContext(command: Command): Saved {
+  const given = givenTo(command);
+  const name = contextNameOf(command);
+  if (name === NONE) return given;
+  const context = readContext(name);
+  if (command.optsWithGlobals<GlobalFlags>().context) warnIfOverruled(name, given, context);
+  return overlay(given, context);
+}
+
+export function warnIfOverruled(name: string, given: Saved, context: Saved): void {
+  if (!namesOtherCluster(given, context)) return;
+  const addresses = [given.namesrv, given.endpoints].filter(Boolean).join(' and ');
+  note(`warning: a flag or variable names ${addresses}, which overrules the cluster of context ${name}`);
+}
+
+export function connectionOf(saved: Saved): ClusterOptions {
+  const { namesrv, endpoints, namespace, addressMap } = saved;
+  return {
+    namesrv: namesrv ? listOf(namesrv) : undefined,
+    endpoints,
+    namespace,
+    addressMap: addressMap ? addressMapOf(addressMap) : undefined,
+    credentials: credentialsOf(saved),
+    tls: tlsOf(saved),
+  };
+}
+
+function addressMapOf(text: string): Record<string, string> {
+  return Object.fromEntries(
+    listOf(text).map((pair) => {
+      if (/^[^=]+=[^=]+$/.test(pair)) return pair.split('=');
+      throw new RmqtxError('USAGE', `--address-map: ${quote(pair)} is not from=to`, {
+        hint: 'for example: --address-map broker-a:10911=127.0.0.1:20911',
+      });
+    }),
+  );
+}
+
+function credentialsOf({ accessKey, secretKey: text, secretKeyFile }: Saved): Credentials | undefined {
+  if (!accessKey) return undefined;
+  const secretKey = text || textOf('RMQTX_SECRET_KEY_FILE', secretKeyFile)?.trim();
+  if (secretKey) return { accessKey, secretKey, sessionToken: process.env.RMQTX_SESSION_TOKEN || undefined };
+  throw new RmqtxError('USAGE', 'the access key has no secret', {
+    hint: 'set RMQTX_SECRET_KEY, or RMQTX_SECRET_KEY_FILE to a file that holds it',
+  });
+}
+
+function tlsOf({ tls, tlsCa, tlsCert, tlsKey }: Saved): TlsOptions | undefined {
+  if (!(tls || tlsCa || tlsCert || tlsKey)) return undefined;
+  if (!tlsCert !== !tlsKey) {
+    throw new RmqtxError('USAGE', 'a client certificate needs both --tls-cert and --tls-key', {
+      hint: 'give both, or neither',
+    });
+  }
+  return {
+    ca: textOf('--tls-ca', tlsCa),
+    cert: textOf('--tls-cert', tlsCert),
+    key: textOf('--tls-key', tlsKey),
+  };
+}
+
+function textOf(flag: string, path: string | undefined): string | undefined {
+  return path ? readFlagFile(flag, path).toString() : undefined;
+}

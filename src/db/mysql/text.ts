@@ -1,0 +1,79 @@
+import mysql from 'mysql2';
+import type { Rows, UserStatement, Value } from '../database.js';
+import { fillStatement } from '../server/driver.js';
+
+/** Far below any usual max_allowed_packet. A larger row travels alone. */
+const STATEMENT_LENGTH = 512 * 1024;
+
+export function literal(value: Value): string {
+  return typeof value === 'number' ? String(value) : mysql.escape(value);
+}
+
+const timeParameters = new WeakMap<UserStatement, boolean[]>();
+
+/** Remembers which of a statement's parameters the server takes for times. */
+export function noteParameters(statement: UserStatement, parameters: readonly mysql.FieldPacket[]): void {
+  const { DATETIME, TIMESTAMP } = mysql.Types;
+  timeParameters.set(
+    statement,
+    parameters.map(({ columnType }) => columnType === DATETIME || columnType === TIMESTAMP),
+  );
+}
+
+export function filled(statement: UserStatement, values: readonly Value[]): string {
+  const isTime = timeParameters.get(statement);
+  return fillStatement(statement, (index) => {
+    const value = values[index] as Value;
+    // MySQL reads an offset, but not the Z that ends most ISO 8601 times.
+    return literal(isTime?.[index] && typeof value === 'string' ? value.replace(/Z$/, '+00:00') : value);
+  });
+}
+
+export function* insertStatements({
+  table,
+  shared = {},
+  columns,
+  values,
+  skipExisting,
+}: Rows): Generator<string> {
+  const head = `INSERT INTO ${table} (${[...Object.keys(shared), ...columns].join()}) VALUES `;
+  // INSERT IGNORE would also let through values that don't fit.
+  const tail = skipExisting ? ` ON DUPLICATE KEY UPDATE ${columns[0]} = ${columns[0]}` : '';
+  const opening = `(${Object.values(shared)
+    .map((value) => `${literal(value)},`)
+    .join('')}`;
+  // The server counts duplicates only for a statement of several rows.
+  const statement = (rows: string[]): string =>
+    head + (skipExisting && rows.length === 1 ? [rows, rows] : rows).join() + tail;
+
+  let rows: string[] = [];
+  let length = 0;
+  for (let at = 0; at < values.length; at += columns.length) {
+    let row = opening + literal(values[at] as Value);
+    for (let column = 1; column < columns.length; column++)
+      row += `,${literal(values[at + column] as Value)}`;
+    if (rows.length > 0 && length + row.length > STATEMENT_LENGTH) {
+      yield statement(rows);
+      rows = [];
+      length = 0;
+    }
+    rows.push(`${row})`);
+    length += row.length;
+  }
+  yield statement(rows);
+}
+
+/** `affectedRows` counts a row that was left out too. The summary reads "Records: 3  Duplicates: 1". */
+export function insertedBy({ info, affectedRows }: mysql.ResultSetHeader): number {
+  const counts = /(\d+)\D+(\d+)/.exec(info);
+  return counts === null ? affectedRows : Number(counts[1]) - Number(counts[2]);
+}
+
+/** The ledger keeps names in VARBINARY columns, and bytes in BLOBs. */
+export function withNamesAsText(rows: unknown[][], fields: readonly mysql.FieldPacket[]): unknown[][] {
+  for (const [column, { columnType, characterSet }] of fields.entries()) {
+    if (columnType !== mysql.Types.VAR_STRING || characterSet !== mysql.Charsets.BINARY) continue;
+    for (const row of rows) row[column] &&= String(row[column]);
+  }
+  return rows;
+}

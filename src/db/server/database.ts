@@ -1,0 +1,129 @@
+import { RmqtxError } from '../../model/errors.js';
+import type { Clock } from '../../util/clock.js';
+import type {
+  Database,
+  DatabaseOptions,
+  Dialect,
+  Rows,
+  Sql,
+  TextRow,
+  Transaction,
+  UserStatement,
+  Value,
+} from '../database.js';
+import { dialectAt } from '../dialects.js';
+import type { Connection } from './connection.js';
+import type { Driver, DriverClass } from './driver.js';
+import { isTrouble } from './failure.js';
+import { Pool } from './pool.js';
+import { ServerSql } from './sql.js';
+import { HopefulTransaction, NEEDS_SAVEPOINTS, SchemaTransaction, ServerTransaction } from './transaction.js';
+import { parseServerUrl } from './url.js';
+
+const MAX_DEADLOCKS = 10;
+const DEADLOCK_PAUSE_MS = 10;
+/** How long a deadlock, or work that failed, makes later transactions take the slower way. */
+const CAUTION_MS = 60_000;
+
+export async function openServer(
+  Driver: DriverClass,
+  url: string,
+  { readOnly = false }: DatabaseOptions,
+  clock: Clock,
+): Promise<Database> {
+  const address = parseServerUrl(url);
+  const pool = new Pool({ Driver, address, readOnly });
+  pool.giveBack(await pool.borrow());
+  return new ServerDatabase(dialectAt(url), address.location, pool, clock);
+}
+
+/** PostgreSQL or MySQL. */
+class ServerDatabase extends ServerSql implements Database {
+  private takeTurnsUntilMs = Number.NEGATIVE_INFINITY;
+  private savepointsUntilMs = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    readonly dialect: Dialect,
+    readonly location: string,
+    private readonly pool: Pool,
+    private readonly clock: Clock,
+  ) {
+    super();
+  }
+
+  call<Result>(request: (driver: Driver) => Promise<Result>): Promise<Result> {
+    return this.throughDeadlocks((connection) => connection.call(request));
+  }
+
+  override insert(rows: Rows): Promise<number> {
+    return this.transaction((tx) => tx.insert(rows));
+  }
+
+  /**
+   * A batch locks old keys, new keys and the user's rows in no order that all processes could share. So those
+   * that have met in a deadlock take turns for a while, and the rest never wait for each other.
+   */
+  transaction<Result>(work: (tx: Transaction) => Promise<Result>): Promise<Result> {
+    return this.throughDeadlocks(async (connection) => {
+      const lock = this.clock.elapsedMs() < this.takeTurnsUntilMs ? 'turn' : undefined;
+      if (this.clock.elapsedMs() >= this.savepointsUntilMs) {
+        try {
+          return await new HopefulTransaction(connection).perform(lock, work);
+        } catch (error) {
+          if (error !== NEEDS_SAVEPOINTS) throw error;
+          this.savepointsUntilMs = this.clock.elapsedMs() + CAUTION_MS;
+        }
+      }
+      return new ServerTransaction(connection).perform(lock, work);
+    });
+  }
+
+  changeSchema(work: (sql: Sql) => Promise<void>): Promise<void> {
+    return this.throughDeadlocks((connection) => new SchemaTransaction(connection).perform('schema', work));
+  }
+
+  hasTable(name: string, sql: Sql = this): Promise<boolean> {
+    return (sql as ServerSql).call((driver) => driver.hasTable(name));
+  }
+
+  async prepare(statement: UserStatement): Promise<void> {
+    try {
+      await this.call((driver) => driver.prepare(statement));
+    } catch (error) {
+      if (!isTrouble(error, 'statement')) throw error;
+      throw new RmqtxError('BAD_INPUT', error.message, { hint: `check the SQL against ${this.location}` });
+    }
+  }
+
+  async *stream(statement: UserStatement, values: readonly Value[]): AsyncGenerator<TextRow[]> {
+    const connection = await this.pool.borrow();
+    let finished = false;
+    try {
+      const batches = connection.driver.stream(statement, values);
+      while (!finished) {
+        const next = await connection.call(() => batches.next());
+        if (next.done) finished = true;
+        else yield next.value;
+      }
+    } finally {
+      if (!finished) connection.destroy('its rows were left unread');
+      this.pool.giveBack(connection);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.pool.close();
+  }
+
+  private async throughDeadlocks<Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> {
+    for (let deadlocks = 0; ; deadlocks++) {
+      try {
+        return await this.pool.use(work);
+      } catch (error) {
+        if (!isTrouble(error, 'deadlock') || deadlocks === MAX_DEADLOCKS) throw error;
+      }
+      this.takeTurnsUntilMs = this.clock.elapsedMs() + CAUTION_MS;
+      await this.clock.sleep(Math.random() * DEADLOCK_PAUSE_MS * 2 ** Math.min(deadlocks, 6));
+    }
+  }
+}

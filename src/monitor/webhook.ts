@@ -1,0 +1,111 @@
+import { hostname } from 'node:os';
+import { unescape as percentDecode } from 'node:querystring';
+import { ALERT_FORMATS, type AlertFormat } from '../cli/check-daemon/flags.js';
+import type { Alert } from '../jobs/check/alerts.js';
+import { quote, RmqtxError } from '../model/errors.js';
+import { SERVICES } from './alert-formats.js';
+import { alertLines } from './alert-text.js';
+
+const TIMEOUT_MS = 5000;
+const MAX_REPLY_BYTES = 16_384;
+const SHORTEST_SECRET = 4;
+
+function failure(what: string): RmqtxError {
+  return new RmqtxError('FAILED', `the alert webhook ${what}`, {
+    hint: "check its URL, --alert-format, and the robot's keyword or RMQTX_ALERT_SECRET",
+  });
+}
+
+/** The URL is a credential, so no part of it reaches an error, and nor does a cause that could quote it. */
+export class Webhook {
+  readonly format: AlertFormat;
+  private readonly url: URL;
+  private readonly secret: string | undefined;
+
+  constructor(url: string, format: AlertFormat | undefined, secret: string | undefined) {
+    if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+      throw new RmqtxError('USAGE', 'the alert URL is not an http:// or https:// URL', {
+        hint: 'check --alert-url or RMQTX_ALERT_URL',
+      });
+    }
+    this.url = new URL(url);
+    this.secret = secret;
+    this.format =
+      format ?? ALERT_FORMATS.find((name) => SERVICES[name].host?.test(this.url.hostname)) ?? 'json';
+  }
+
+  async post(alert: Alert, nowMs: number): Promise<void> {
+    const { request, result } = SERVICES[this.format];
+    const host = hostname();
+    const { body, query } = request({
+      text: alertLines(alert, host).join('\n'),
+      fields: { source: 'rmqtx', host, time: new Date(nowMs).toISOString(), ...alert },
+      secret: this.secret,
+      nowMs,
+    });
+    const { status, text } = await this.send(body, query).catch((error: Error) => {
+      const code = (error.cause as NodeJS.ErrnoException | undefined)?.code;
+      throw failure(
+        error.name === 'TimeoutError'
+          ? 'did not answer in time'
+          : `could not be reached${code ? ` (${code})` : ''}`,
+      );
+    });
+    if (status < 200 || status > 299) throw failure(`answered HTTP ${status}`);
+    if (result === undefined) return;
+    const [code, reason] = result.map((field) => fieldOf(text, field));
+    if (typeof code !== 'number') throw failure(`did not answer as ${this.format} does`);
+    if (code !== 0)
+      throw failure(`refused it with code ${code}: ${quote(this.withoutSecrets(String(reason)))}`);
+  }
+
+  private async send(
+    body: object,
+    query: Record<string, string> = {},
+  ): Promise<{ status: number; text: string }> {
+    const url = new URL(this.url);
+    for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
+    const headers = new Headers({ 'content-type': 'application/json; charset=utf-8' });
+    if (url.username !== '' || url.password !== '') {
+      const login = percentDecode(`${url.username}:${url.password}`);
+      headers.set('authorization', `Basic ${Buffer.from(login).toString('base64')}`);
+      url.username = '';
+      url.password = '';
+    }
+    const response = await fetch(url, {
+      method: 'POST',
+      headers,
+      body: JSON.stringify(body),
+      redirect: 'manual',
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
+    let reply = Buffer.alloc(0);
+    for await (const chunk of response.body ?? []) {
+      reply = Buffer.concat([reply, chunk]);
+      if (reply.length > MAX_REPLY_BYTES) break;
+    }
+    return { status: response.status, text: reply.toString() };
+  }
+
+  private withoutSecrets(text: string): string {
+    const { pathname, search, searchParams, password } = this.url;
+    const pieces = [
+      ...`${pathname}${search}`.split(/[/?&=]/),
+      ...searchParams.values(),
+      password,
+      this.secret ?? '',
+    ];
+    return pieces
+      .filter((piece) => piece.length >= SHORTEST_SECRET)
+      .sort((a, b) => b.length - a.length)
+      .reduce((rest, piece) => rest.replaceAll(piece, '…'), text);
+  }
+}
+
+function fieldOf(json: string, field: string): unknown {
+  try {
+    return JSON.parse(json)[field];
+  } catch {
+    return undefined;
+  }
+}

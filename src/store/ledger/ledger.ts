@@ -1,0 +1,49 @@
+import { resolve } from 'node:path';
+import type { Database } from '../../db/database.js';
+import { openDatabase } from '../../db/open.js';
+import { hasCode } from '../../model/errors.js';
+import { type Clock, systemClock } from '../../util/clock.js';
+import { migrate, noLedger } from '../migrate.js';
+import { Catalog } from './catalog.js';
+import { Events } from './events.js';
+import { Writer } from './writer.js';
+
+/** The only arbiter of what was decided. */
+export interface Ledger {
+  /** 16 hex digits, part of every marker. */
+  readonly id: string;
+  /** The producer group that belongs to this ledger. */
+  readonly group: string;
+  /** Whether opening it created it. */
+  readonly created: boolean;
+  readonly db: Database;
+  readonly catalog: Catalog;
+  readonly events: Events;
+  readonly writer: Writer;
+}
+
+export async function ledgerOn(db: Database, create: boolean, clock: Clock): Promise<Ledger> {
+  const { id, created } = await migrate(db, create);
+  const catalog = new Catalog(db);
+  await catalog.refresh();
+  const events = new Events(db, catalog);
+  const group = `rmqtx-${id.toLowerCase()}`;
+  return { id, group, created, db, catalog, events, writer: new Writer(db, events, clock) };
+}
+
+/** Close it through `ledger.db`. */
+export async function openLedger(
+  location: string,
+  create: boolean,
+  clock: Clock = systemClock,
+): Promise<Ledger> {
+  const db = await openDatabase(location, { create }, clock).catch((error: unknown) => {
+    throw hasCode(error, 'LEDGER_NOT_FOUND') ? noLedger(resolve(location)) : error;
+  });
+  try {
+    return await ledgerOn(db, create, clock);
+  } catch (error) {
+    await db.close();
+    throw error;
+  }
+}
