@@ -13,8 +13,8 @@ export async function openCluster(options: ClusterOptions): Promise<Cluster> {
   if (namesrv === undefined) return grpc;
   const remoting = openRemoting({ ...options, namesrv });
   return {
-    ...remoting,
     ...grpc,
+    direct: remoting.direct,
     addresses: [...remoting.addresses, ...grpc.addresses],
     close: async () => {
       await Promise.all([grpc.close(), remoting.close()]);

@@ -65,7 +65,7 @@ export interface Membership {
 }
 
 export interface CheckFeed {
-  /** How `Admin.producers` names this feed; unknown behind a proxy. */
+  /** How `Brokers.producers` names this feed; unknown behind a proxy. */
   readonly clientId?: string;
   /**
    * Registers for exactly these subscriptions with every master, finding new masters and replacing dead or
@@ -82,8 +82,6 @@ export interface CheckFeed {
  * Requests made in one turn of the event loop share one socket write.
  */
 export interface Producer {
-  /** Whether an acknowledged end came from the broker. A proxy says OK without knowing. */
-  readonly confirmsEnds: boolean;
   /** The producer group that a half will really have. Behind a proxy it is the topic's name. */
   groupFor(topic: string, wanted: string): string;
   /**

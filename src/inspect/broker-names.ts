@@ -1,8 +1,9 @@
-import { type Admin, noBrokers } from '../broker/admin.js';
+import { noBrokers } from '../broker/brokers.js';
+import type { Direct } from '../broker/cluster.js';
 
 /** Never empty: asking no broker at all would pass for "nothing there". */
-export async function brokerNames(admin: Admin): Promise<string[]> {
-  const brokers = await admin.brokers();
+export async function brokerNames(direct: Direct): Promise<string[]> {
+  const brokers = await direct.brokers.list();
   if (brokers.length > 0) return brokers.map(({ name }) => name);
   throw noBrokers();
 }

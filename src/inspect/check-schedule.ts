@@ -1,4 +1,5 @@
-import type { Admin, BrokerSettings } from '../broker/admin.js';
+import type { BrokerSettings } from '../broker/brokers.js';
+import type { Direct } from '../broker/cluster.js';
 
 export type CheckSchedule = Pick<BrokerSettings, 'transactionTimeoutMs' | 'checkIntervalMs' | 'checkMax'>;
 
@@ -10,12 +11,12 @@ export const DEFAULT_SCHEDULE: CheckSchedule = {
 
 /** When and how often each broker checks. One that won't tell is left out: assume RocketMQ's defaults. */
 export async function checkSchedules(
-  admin: Admin | undefined,
+  direct: Direct | undefined,
   brokers: readonly string[],
 ): Promise<Map<string, CheckSchedule>> {
   const schedules = new Map<string, CheckSchedule>();
   await Promise.allSettled(
-    brokers.map(async (broker) => admin && schedules.set(broker, await admin.settings(broker))),
+    brokers.map(async (broker) => direct && schedules.set(broker, await direct.brokers.settings(broker))),
   );
   return schedules;
 }

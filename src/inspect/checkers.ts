@@ -1,5 +1,4 @@
-import type { Admin } from '../broker/admin.js';
-import type { Cluster } from '../broker/cluster.js';
+import type { Cluster, Direct } from '../broker/cluster.js';
 import type { Ledger } from '../store/ledger/ledger.js';
 import { groupBy } from '../util/collections.js';
 
@@ -18,13 +17,17 @@ export interface Coverage {
 }
 
 export async function findCheckers(
-  admin: Admin,
+  direct: Direct,
   brokers: readonly string[],
   groups: readonly string[],
 ): Promise<Coverage> {
   const seats = await Promise.all(
     groups.flatMap((group) =>
-      brokers.map(async (broker) => ({ group, broker, members: await admin.producers(broker, group) })),
+      brokers.map(async (broker) => ({
+        group,
+        broker,
+        members: await direct.brokers.producers(broker, group),
+      })),
     ),
   );
   const members = seats.flatMap(({ members, ...seat }) => members.map((member) => ({ ...seat, ...member })));
@@ -45,11 +48,11 @@ export async function findCheckers(
 }
 
 /** Whether every master has a producer of the group to ask; undefined where the cluster doesn't tell. */
-export async function isCheckerOnline({ admin }: Cluster, group: string): Promise<boolean | undefined> {
-  if (admin === undefined) return undefined;
+export async function isCheckerOnline({ direct }: Cluster, group: string): Promise<boolean | undefined> {
+  if (direct === undefined) return undefined;
   try {
-    const brokers = (await admin.brokers()).map(({ name }) => name);
-    return (await findCheckers(admin, brokers, [group])).gaps.length === 0;
+    const brokers = (await direct.brokers.list()).map(({ name }) => name);
+    return (await findCheckers(direct, brokers, [group])).gaps.length === 0;
   } catch {
     return undefined;
   }

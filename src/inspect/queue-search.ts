@@ -1,4 +1,4 @@
-import type { Admin } from '../broker/admin.js';
+import type { Brokers } from '../broker/brokers.js';
 import type { StoredMessage } from '../broker/message.js';
 import type { OffsetRange, Reader } from '../broker/reader.js';
 import { scanQueue } from '../broker/scan.js';
@@ -11,7 +11,7 @@ export const CLOCK_MARGIN_MS = 30_000;
 /** The brokers, and the clock that the caller's times are on: the ledger's, or else this machine's. */
 export interface Searcher {
   readonly reader: Reader;
-  readonly admin: Admin | undefined;
+  readonly brokers: Brokers | undefined;
   readonly clock: { nowMs(): number | Promise<number> };
 }
 
@@ -52,8 +52,8 @@ export function mayHaveExpired(fromMs: number, keptMs: number): boolean {
 }
 
 /** What turns a time on the broker's clock into one on the searcher's; 0 where the broker doesn't tell. */
-export async function brokerBehindMs({ admin, clock }: Searcher, broker: string): Promise<number> {
-  const brokerMs = await admin?.brokerNowMs(broker).catch((error: unknown) => {
+export async function brokerBehindMs({ brokers, clock }: Searcher, broker: string): Promise<number> {
+  const brokerMs = await brokers?.nowMs(broker).catch((error: unknown) => {
     if (!hasCode(error, 'PERMISSION_DENIED')) throw error;
     return undefined;
   });

@@ -4,9 +4,9 @@ import { queueName } from '../model/queue.js';
 import type { ClusterAddress } from '../store/ledger/catalog.js';
 import type { Context } from './context.js';
 
-async function addressesOf({ addresses, admin, openReceiver }: Cluster): Promise<ClusterAddress[]> {
-  const proxy = openReceiver === undefined ? undefined : addresses.at(-1);
-  const brokers = (await admin?.brokers())?.flatMap(({ address }) => address ?? []) ?? [];
+async function addressesOf({ addresses, direct, transport }: Cluster): Promise<ClusterAddress[]> {
+  const proxy = transport === 'remoting' ? undefined : addresses.at(-1);
+  const brokers = (await direct?.brokers.list())?.flatMap(({ address }) => address ?? []) ?? [];
   return [...new Set([...addresses, ...brokers])].map((address) => ({
     address,
     transport: address === proxy ? 'grpc' : 'remoting',
@@ -44,7 +44,8 @@ export async function bindCluster(context: Context, adopt: boolean): Promise<voi
   if (adopt) await retireMissingQueues(context);
 }
 
-async function retireMissingQueues({ cluster: { reader }, ledger: { catalog } }: Context): Promise<void> {
+async function retireMissingQueues({ cluster, ledger: { catalog } }: Context): Promise<void> {
+  const reader = cluster.direct?.reader;
   if (reader === undefined) return;
   for (const topic of catalog.topics()) {
     const routed = await reader.queues(topic).catch((error: unknown) => {

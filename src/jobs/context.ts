@@ -1,6 +1,4 @@
-import type { Admin } from '../broker/admin.js';
-import type { Cluster } from '../broker/cluster.js';
-import type { Reader } from '../broker/reader.js';
+import type { Cluster, Direct } from '../broker/cluster.js';
 import type { Ledger } from '../store/ledger/ledger.js';
 import type { Clock } from '../util/clock.js';
 
@@ -12,8 +10,6 @@ export interface Context {
 }
 
 /** What a job works on when it needs remoting, and no ledger. */
-export interface Ports {
-  readonly reader: Reader;
-  readonly admin: Admin;
+export interface Ports extends Direct {
   readonly clock: Clock;
 }

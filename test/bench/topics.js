@@ -5,7 +5,7 @@ const QUEUES = 8;
 const SAMPLES_PER_QUEUE = 50;
 const PATIENCE_MS = 30_000;
 
-export async function createTopic({ admin }, topic) {
+export async function createTopic({ direct }, topic) {
   const config = {
     type: 'TRANSACTION',
     readQueues: QUEUES,
@@ -13,9 +13,9 @@ export async function createTopic({ admin }, topic) {
     readable: true,
     writable: true,
   };
-  const brokers = await admin.brokers();
-  for (const { name } of brokers) await admin.putTopic(name, topic, config);
-  const isRouted = async () => (await admin.route(topic)).size === brokers.length;
+  const brokers = await direct.brokers.list();
+  for (const { name } of brokers) await direct.topics.put(name, topic, config);
+  const isRouted = async () => (await direct.topics.route(topic)).size === brokers.length;
   if (!(await poll(isRouted, PATIENCE_MS))) throw new Error(`${topic} has no route`);
 }
 

@@ -27,7 +27,7 @@ export async function withTrial(stage, { scale, signal }, work) {
 
     topicName() {
       const topic = `Bench-${randomBytes(5).toString('hex')}`;
-      trial.onEnd(() => cluster.admin.deleteTopic(topic));
+      trial.onEnd(() => cluster.direct.topics.delete(topic));
       return topic;
     },
     async newTopic() {

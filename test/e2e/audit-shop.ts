@@ -48,7 +48,7 @@ export async function shop(scope, namesrv = undefined) {
     const expected = ++commits;
     await until(
       async () => {
-        const ranges = await Promise.all(queues.map((queue) => cluster.reader.range(queue)));
+        const ranges = await Promise.all(queues.map((queue) => cluster.direct.reader.range(queue)));
         return ranges.reduce((sum, { max }) => sum + max, 0) >= expected;
       },
       { intervalMs: 10 },
@@ -78,7 +78,7 @@ export async function shop(scope, namesrv = undefined) {
     untilPending: (count) =>
       until(async () => {
         let pending = 0;
-        for await (const _ of cluster.reader.pendingHalves(queues[0].broker, topic)) pending++;
+        for await (const _ of cluster.direct.reader.pendingHalves(queues[0].broker, topic)) pending++;
         return pending === count;
       }),
     audit: (query = ALL_ORDERS, ...args) => run(query, '--key-from', 'property:ORDER_ID', '--json', ...args),

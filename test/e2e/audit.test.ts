@@ -152,7 +152,7 @@ test.concurrent('a broker that cannot be read leaves rows unverified, never lost
   const hangUp = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
   context.onTestFinished(() => void hangUp.close());
   await once(hangUp, 'listening');
-  const [{ address }] = await cluster.admin.brokers();
+  const [{ address }] = await cluster.direct.brokers.list();
   const result = await audit(ALL_ORDERS, '--address-map', `${address}=127.0.0.1:${hangUp.address().port}`);
   expect(verdicts(result)).toEqual({ A1: 'unverified' });
   expect(result).toMatchObject({ code: 4, json: { complete: false } });

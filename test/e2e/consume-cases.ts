@@ -16,8 +16,10 @@ export function consumeCases(kind) {
     expect((await consume(...DEDUCT)).json).toMatchObject({ received: 2, applied: 1, duplicates: 1 });
     expect((await consume(...DEDUCT, '--from-start')).json).toMatchObject({ received: 10, applied: 0 });
     expect(await number(TEA)).toBe(93);
-    for (const queue of await cluster.reader.queues(topic)) {
-      expect(await cluster.reader.groupOffset(group, queue)).toBe((await cluster.reader.range(queue)).max);
+    for (const queue of await cluster.direct.reader.queues(topic)) {
+      expect(await cluster.direct.reader.groupOffset(group, queue)).toBe(
+        (await cluster.direct.reader.range(queue)).max,
+      );
     }
     await cli.ok(['consume', topic, '--group', `${group}-2`, '--until-idle', '0s', ...DEDUCT]);
     expect(await number(TEA)).toBe(86);

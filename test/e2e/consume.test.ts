@@ -83,7 +83,7 @@ test.concurrent('--exec gets the event as data, is retried, and runs again after
 test.concurrent('a queue that reuses its offsets is read again, by a running consumer too', async (context) => {
   const { publish, consume, consumeArgs, cli, cluster, topic, number } = await shop(context);
   const lose = async () => {
-    await cluster.admin.deleteTopic(topic);
+    await cluster.direct.topics.delete(topic);
     await createTopic(cluster, topic, { queues: 4 });
   };
   const inFirstQueue = (keys) => keys.map((key) => ({ ...order(key, 'tea', 1), queueId: 0 }));

@@ -5,12 +5,13 @@ import { uniqueTopic } from '../support/cluster.js';
 import { orders, verdicts } from '../support/orders.js';
 
 /** Does on the broker what a consumer group's client does. */
-async function consumer({ cluster: { admin, reader, producer }, topic }) {
+async function consumer({ cluster: { direct, producer }, topic }) {
+  const { reader } = direct;
   const group = uniqueTopic('stock');
   const [{ broker }] = await reader.queues(topic);
-  await admin.ensureGroup(broker, group);
+  await direct.groups.ensure(broker, group);
   const queueOf = async (name) => {
-    await admin.putTopic(broker, name, {
+    await direct.topics.put(broker, name, {
       type: 'NORMAL',
       readQueues: 1,
       writeQueues: 1,
@@ -26,7 +27,7 @@ async function consumer({ cluster: { admin, reader, producer }, topic }) {
     dead,
     async catchUp(name) {
       for (const queue of await reader.queues(name))
-        await admin.commitGroupOffset(group, queue, (await reader.range(queue)).max);
+        await direct.groups.commitOffset(group, queue, (await reader.range(queue)).max);
     },
     async sendBack(queue, key, more = {}) {
       const event = {
@@ -46,7 +47,7 @@ async function consumer({ cluster: { admin, reader, producer }, topic }) {
 test.concurrent('keys are followed into retries and dead letters, with a ledger or without', async (context) => {
   const shop = await orders(context);
   const { cli, topic, send, reconcile, keys } = shop;
-  const { reader } = shop.cluster;
+  const { reader } = shop.cluster.direct;
   const { group, retry, dead, catchUp, sendBack } = await consumer(shop);
   await send('--count', '6', '--key-prefix', 'k');
   await until(async () => (await keys()).length === 6);

@@ -10,7 +10,7 @@ import { startRelay } from '../support/relay.js';
 const one = (key, word) => ['--key', key, '--body', 'b', '--script', word];
 
 async function members({ cluster, withLedger }) {
-  return (await cluster.admin.producers('broker-a', await withLedger(({ group }) => group))).length;
+  return (await cluster.direct.brokers.producers('broker-a', await withLedger(({ group }) => group))).length;
 }
 
 test.concurrent('registers before any send, and picks up new topics and groups', async (context) => {
@@ -87,8 +87,12 @@ test.concurrent.for([
   await daemon.unready(/the ledger is down/);
   await until(
     async () =>
-      (await shop.cluster.admin.producers('broker-a', daemon.entries({ event: 'membership' })[0].groups[0]))
-        .length === 0,
+      (
+        await shop.cluster.direct.brokers.producers(
+          'broker-a',
+          daemon.entries({ event: 'membership' })[0].groups[0],
+        )
+      ).length === 0,
   );
   expect((await daemon.get('/healthz')).status).toBe(200);
   const metrics = await daemon.metrics();
@@ -106,7 +110,7 @@ test.concurrent.for([
 
 test.concurrent('a silent connection makes it unready; it reconnects and answers again', async (context) => {
   const { cli, cluster, send } = await orders(context);
-  const relay = await startRelay(context, (await cluster.admin.brokers())[0].address);
+  const relay = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
   await cli.ok(['ledger', 'init']);
   const daemon = await startDaemon(cli, ['--address-map', relay.addressMap]);
   await daemon.ready();
@@ -121,7 +125,7 @@ test.concurrent('a silent connection makes it unready; it reconnects and answers
 test.concurrent('waits for a cluster that is away at the start, unless --until-settled', async (context) => {
   const nameServer = await startRelay(context, shared.namesrv, { raw: true });
   const { cli, cluster, send, keys } = await orders(context);
-  const broker = await startRelay(context, (await cluster.admin.brokers())[0].address);
+  const broker = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
   await send(...one('k', 'unknown:commit'));
   nameServer.refuse();
   broker.refuse();

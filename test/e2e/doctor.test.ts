@@ -10,7 +10,7 @@ import { REQUEST, startRelay } from '../support/relay.js';
 // On a loaded machine, a fresh JVM can take longer than a request may live over its first answer of each kind.
 beforeAll(async () => {
   const cluster = await openCluster({ namesrv: [shared.namesrv], endpoints: inject('cluster').endpoints });
-  await until(() => cluster.admin.brokerNowMs('broker-a'));
+  await until(() => cluster.direct.brokers.nowMs('broker-a'));
   await until(() => cluster.producer.queues(uniqueTopic()).catch(({ code }) => code === 'TOPIC_NOT_FOUND'));
   await cluster.close();
 });
@@ -28,7 +28,7 @@ const failure = (name, detail, hint) => ({
 
 test.concurrent('a sound cluster passes without a ledger, and gets no message', async (context) => {
   const { cli, topic, cluster } = await orders(context);
-  const relay = await startRelay(context, (await cluster.admin.brokers())[0].address);
+  const relay = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
   const { code, failed, of } = await doctor(cli, topic, '--address-map', relay.addressMap);
   expect([code, failed]).toEqual([0, []]);
   for (const name of ['namesrv', 'broker', 'transactions', 'clock', 'halves', 'topic', 'grants', 'ledger']) {
@@ -57,7 +57,7 @@ test.concurrent('it sees held keys, and whether a checker is online', async (con
 
 test.concurrent('it names a broker given as the name server, and one that is out of reach', async (context) => {
   const { cli, cluster } = await orders(context);
-  const [{ address }] = await cluster.admin.brokers();
+  const [{ address }] = await cluster.direct.brokers.list();
   expect(await doctor(cli, '-n', address)).toMatchObject(failure('namesrv', 'not a name server', '9876'));
   const relay = await startRelay(context, address);
   relay.refuse();

@@ -14,7 +14,7 @@ async function startDrill(context, args) {
   cli.write('rmqtx.db', 'not a database');
   const running = cli.start(['drill', ...args], { env: { TMPDIR: cli.path('tmp') } });
   const [prefix] = await running.waitFor(/rmqtx-drill-[\da-f]+/);
-  const topics = async () => (await mq.admin.topics()).filter((topic) => topic.startsWith(prefix));
+  const topics = async () => (await mq.direct.topics.list()).filter((topic) => topic.startsWith(prefix));
   const expectNoTrace = async () => {
     context.expect(await topics()).toEqual([]);
     context.expect(readdirSync(cli.path('tmp'))).toEqual([]);
@@ -25,7 +25,7 @@ async function startDrill(context, args) {
 }
 
 async function brokerRelay(context) {
-  const [{ address }] = await client(context, shared.namesrv).admin.brokers();
+  const [{ address }] = await client(context, shared.namesrv).direct.brokers.list();
   return startRelay(context, address);
 }
 
@@ -65,10 +65,10 @@ describe.concurrent('drill', () => {
     const { running, mq, prefix, expectNoTrace } = await startDrill(context, args);
     await checks.reached;
     const [queue] = await mq.producer.queues(`${prefix}-half-uncertain`);
-    const [{ keys, body, messageId }] = (await mq.reader.pull(queue, 0, 1, 30_000)).messages;
+    const [{ keys, body, messageId }] = (await mq.direct.reader.pull(queue, 0, 1, 30_000)).messages;
     const copy = { event: { topic: queue.topic, key: keys, body }, messageId, group: 'planter', queue };
     await new Promise((resolve) => mq.producer.sendPlain(copy, resolve));
-    await mq.reader.pull(queue, 1, 1, 30_000);
+    await mq.direct.reader.pull(queue, 1, 1, 30_000);
     checks.lift();
 
     const { code, stdout } = await running.exit;
@@ -109,7 +109,7 @@ describe.concurrent('drill', () => {
     const { running, mq, prefix } = await startDrill(context, args);
     await checks.reached;
     context.expect((await running.kill('SIGKILL')).signal).toBe('SIGKILL');
-    await mq.admin.deleteTopic(`${prefix}-slow-transaction`);
+    await mq.direct.topics.delete(`${prefix}-slow-transaction`);
   });
 
   test('an unknown window lists the known ones', async (context) => {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { needRemoting } from '../../src/broker/cluster.js';
+import { needDirect } from '../../src/broker/cluster.js';
 import type { Delivery } from '../../src/broker/receiver.js';
 import { BROKER, collectChecks, newTopic, open } from '../broker/grpc/real-cluster.js';
 import { end, outgoing, sendHalf, storeHalf } from '../broker/grpc/sending.js';
@@ -14,15 +14,15 @@ async function setUp(context, type?: string, name?: string) {
     ...(await newTopic(remoting, type, name)),
     remoting,
     grpc,
-    ...needRemoting(remoting, 'this test'),
+    ...needDirect(remoting, 'this test'),
   };
 }
 
 describe.concurrent('the transport', () => {
-  test('alone, it has no reader or admin, and leaves the queue to the proxy', async (context) => {
+  test('alone, it has no direct ports, and leaves the queue to the proxy', async (context) => {
     const { grpc, reader, topic } = await setUp(context);
-    expect(Object.keys(grpc).sort()).toEqual(['addresses', 'close', 'openReceiver', 'producer']);
-    expect(grpc.producer.confirmsEnds).toBe(false);
+    expect(Object.keys(grpc).sort()).toEqual(['addresses', 'close', 'openReceiver', 'producer', 'transport']);
+    expect(grpc.transport).toBe('grpc');
     expect(grpc.producer.groupFor(topic, 'wanted')).toBe(topic);
     expect(await grpc.producer.queues(topic)).toEqual([]);
     expect(grpc.producer.choices?.(topic)).toEqual(await reader.queues(topic));
@@ -72,14 +72,14 @@ describe.concurrent('the transport', () => {
   });
 
   test('a new group receives earlier commits, no rollback, and moves on by acknowledging', async (context) => {
-    const { grpc, admin, reader, topic, visible } = await setUp(context);
+    const { grpc, direct, reader, topic, visible } = await setUp(context);
     for (const key of ['commit-1', 'rollback', 'commit-2', 'commit-3']) {
       const handle = await storeHalf(grpc.producer, outgoing(topic, { key }));
       await end(handle, key === 'rollback' ? 'rollback' : 'commit');
     }
     await visible(3);
     const group = uniqueTopic('Audit');
-    await admin.ensureGroup(BROKER, group);
+    await direct.groups.ensure(BROKER, group);
     const receiver = await grpc.openReceiver?.(topic, group);
     const deliveries: Delivery[] = [];
     await until(async () => deliveries.push(...((await receiver?.receive(2)) ?? [])) >= 3);
@@ -149,10 +149,10 @@ describe.concurrent('the commands', () => {
   });
 
   test('an audit group proves presence, and leaves an absent key unverified', async (context) => {
-    const { topic, admin, visible } = await setUp(context);
+    const { topic, direct, visible } = await setUp(context);
     const cli = overGrpc(context);
     const group = uniqueTopic('Audit');
-    await admin.ensureGroup(BROKER, group);
+    await direct.groups.ensure(BROKER, group);
     await cli.ok(['send', topic, '--count', '2', '--script', 'commit,unknown:commit']);
     await visible(1);
     const { code, json } = await cli.run(['reconcile', topic, '--audit-group', group, '--json']);

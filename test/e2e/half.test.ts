@@ -108,7 +108,7 @@ test.concurrent('a read that fails is an error, never an empty list', async (con
   const { cluster, topic, half, shop: producer } = await shop(context);
   await producer.half('open');
   await until(async () => (await producer.mq.pending(topic)).length === 1);
-  const relay = await startRelay(context, (await cluster.admin.brokers())[0].address);
+  const relay = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
   const cut = relay.cut({ code: REQUEST.pull, times: 1000 });
   const result = await half('list', '--json', '--address-map', relay.addressMap);
   expect(cut.hits).toBeGreaterThan(0);

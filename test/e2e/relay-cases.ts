@@ -10,14 +10,14 @@ const WAITING = 'SELECT COUNT(*) FROM message_record WHERE status = 0';
 /** Each business id's bodies in the order of the topic. It fails if an id is spread over queues. */
 export async function bodiesByBizId({ cluster, topic }) {
   const found = {};
-  for (const queue of await cluster.reader.queues(topic)) {
+  for (const queue of await cluster.direct.reader.queues(topic)) {
     const messages = [];
     for (
-      let offset = 0, { max } = await cluster.reader.range(queue);
+      let offset = 0, { max } = await cluster.direct.reader.range(queue);
       offset < max;
       offset = messages.length
     ) {
-      messages.push(...(await cluster.reader.pull(queue, offset, 32)).messages);
+      messages.push(...(await cluster.direct.reader.pull(queue, offset, 32)).messages);
     }
     for (const [bizId, some] of groupBy(messages, ({ properties }) => properties.BIZ_ID)) {
       expect(found).not.toHaveProperty([bizId]);

@@ -19,13 +19,15 @@ test.concurrent('a business id keeps its queue when the topic grows, until --ado
   await round(2);
   expect(Object.values(await bodiesByBizId(made))).toEqual(times(60, () => ['1', '2']));
   await round(3, '--adopt-queues');
-  expect((await cluster.reader.range({ topic, broker: 'broker-a', queueId: 4 })).max).toBeGreaterThan(0);
+  expect((await cluster.direct.reader.range({ topic, broker: 'broker-a', queueId: 4 })).max).toBeGreaterThan(
+    0,
+  );
 });
 
 test.concurrent('a send whose answer is lost is repeated before the next row, and uses no try', async (context) => {
   const made = await shop(context);
   const { outbox, relay, cluster, number, visible } = made;
-  const wire = await startRelay(context, (await cluster.admin.brokers())[0].address);
+  const wire = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
   const lost = wire.drop({ code: REQUEST.send, direction: 'reply', skip: 1 });
   await outbox(times(3, (index) => ['o', index]));
   expect(await relay('--address-map', wire.addressMap, '--max-tries', '1')).toMatchObject({

@@ -31,12 +31,12 @@ async function deadService(context, kind = 'sqlite', idType = 'varchar(64)') {
   const group = `${topic}-service`;
   const db = await freshDatabase(context, kind);
   await db.query(`create table t_order (id ${idType}, state varchar(16))`);
-  const [{ name: broker, address }] = await cluster.admin.brokers();
+  const [{ name: broker, address }] = await cluster.direct.brokers.list();
   const [queue] = await cluster.producer.queues(topic);
   const flags = (extra) => [...standInFor(group, topic, db), '--min-age', '0s', ...extra];
   const pending = async () => {
     const keys = [];
-    for await (const { half } of cluster.reader.pendingHalves(broker, topic)) keys.push(half.keys);
+    for await (const { half } of cluster.direct.reader.pendingHalves(broker, topic)) keys.push(half.keys);
     return keys.sort();
   };
   return {
@@ -58,12 +58,12 @@ async function deadService(context, kind = 'sqlite', idType = 'varchar(64)') {
       });
       if (result.kind !== 'stored') throw result.error;
       await until(async () => {
-        for await (const { half } of cluster.reader[list](broker, to.topic)) {
+        for await (const { half } of cluster.direct.reader[list](broker, to.topic)) {
           if (half.messageId === messageId) return true;
         }
       });
     },
-    members: () => cluster.admin.producers(broker, group),
+    members: () => cluster.direct.brokers.producers(broker, group),
     run: (...extra) => cli.run(flags(extra)),
     start: (...extra) => cli.start(flags(extra)),
   };

@@ -31,7 +31,7 @@ test.concurrent('status counts by state, and finds the checker once it runs', as
 test.concurrent('with the broker down, status still shows the ledger', async (context) => {
   const { cli, cluster, send } = await orders(context);
   await send('--count', '2');
-  const relay = await startRelay(context, (await cluster.admin.brokers())[0].address);
+  const relay = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
   const through = ['--address-map', relay.addressMap];
   relay.refuse();
   const down = await cli.run(['status', '--json', ...through]);

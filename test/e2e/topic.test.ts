@@ -15,7 +15,7 @@ test.concurrent('create, describe, list and delete', async (context) => {
   ]);
   const [queue] = await mq.producer.queues(topic);
   await mq.decide(queue, 'k', 'commit');
-  await until(async () => (await mq.reader.range(queue)).max === 1);
+  await until(async () => (await mq.direct.reader.range(queue)).max === 1);
   expect((await cli.ok(['topic', 'create', topic])).stdout).toMatch(/TRANSACTION.*unchanged/);
   expect((await run('describe', topic)).brokers).toMatchObject([{ broker: 'broker-a', messages: 1 }]);
 

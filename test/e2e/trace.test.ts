@@ -34,7 +34,7 @@ test.concurrent('a key is followed from a crashed attempt through a check to its
     expect.stringMatching(/^attempt 1 /),
   ]);
 
-  const relay = await startRelay(context, (await cluster.admin.brokers())[0].address);
+  const relay = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
   relay.refuse();
   const down = await cli.run(['trace', topic, 'order-1', '--json', '--address-map', relay.addressMap]);
   expect(down).toMatchObject({ code: 5, json: { copies: null, complete: false } });
@@ -47,8 +47,8 @@ test.concurrent('100 copies are counted, though the key index stops at 64', asyn
   await Promise.all(Array.from({ length: 100 }, () => producer.decide('Aa', 'commit')));
   await producer.decide('BB', 'commit');
   await until(async () => (await keys()).length === 101);
-  await cluster.admin.ensureGroup('broker-a', topic);
-  await cluster.admin.commitGroupOffset(topic, producer.queue, 0);
+  await cluster.direct.groups.ensure('broker-a', topic);
+  await cluster.direct.groups.commitOffset(topic, producer.queue, 0);
   const result = await cli.ok(['trace', topic, 'Aa', ...since(), '--consumer-group', topic, '--json']);
   expect(result.json).toMatchObject({ copies: 100, state: null, complete: true });
   expect(steps(result, 'consumer')).toEqual(['unconsumed']);

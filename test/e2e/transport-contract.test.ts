@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { needRemoting } from '../../src/broker/cluster.js';
+import { needDirect } from '../../src/broker/cluster.js';
 import type { BusinessEvent } from '../../src/model/event.js';
 import { MAX_BODY_BYTES } from '../../src/model/validate.js';
 import { BROKER, collectChecks, newTopic, open } from '../broker/grpc/real-cluster.js';
@@ -32,7 +32,7 @@ describe.concurrent.each(['remoting', 'gRPC'])('over %s', (transport) => {
     const [queue] = await producer.queues(created.topic);
     const message = (event: Partial<BusinessEvent> = {}) => outgoing(created.topic, event, queue);
     const store = (key: string) => storeHalf(producer, message({ key }));
-    const members = (topic: string) => needRemoting(cluster, 'this test').admin.producers(BROKER, topic);
+    const members = (topic: string) => needDirect(cluster, 'this test').brokers.producers(BROKER, topic);
     return { ...created, cluster, producer, message, store, members };
   }
 

@@ -16,14 +16,14 @@ async function findings(context, layout, options = {}) {
   return found.map(({ status, name, detail }) => `${status} ${name}: ${detail}`);
 }
 
-const topicWith = (change) => ({ admin: { topicConfig: async () => change && { ...TOPIC, ...change } } });
-const skewed = (ms) => ({ admin: { brokerNowMs: async () => ms && Date.now() + ms } });
+const topicWith = (change) => ({ topics: { config: async () => change && { ...TOPIC, ...change } } });
+const skewed = (ms) => ({ brokers: { nowMs: async () => ms && Date.now() + ms } });
 
 test.for([
   ['a sound cluster', {}, undefined],
   ['a 4.9 topic', topicWith({ type: undefined }), undefined],
   ['a mixed topic', topicWith({ type: 'MIXED' }), undefined],
-  ['no broker', { admin: { brokers: async () => [] } }, /^fail namesrv: .*list no broker/],
+  ['no broker', { brokers: { list: async () => [] } }, /^fail namesrv: .*list no broker/],
   ['a little skew', skewed(-15_000), /^warn clock: .* s behind/],
   ['much skew', skewed(600_000), /^fail clock: .*10 minutes\) ahead/],
   ['a broker that tells no time', skewed(undefined), /^warn clock: .*does not tell/],
@@ -33,7 +33,7 @@ test.for([
   ['no checks', { settings: { checkMax: 0 } }, /^warn outage: checkers may be away for 0 s/],
   [
     'hidden settings',
-    { admin: { settings: refusing('PERMISSION_DENIED') } },
+    { brokers: { settings: refusing('PERMISSION_DENIED') } },
     /^warn outage: its timers are unknown/,
   ],
   ['a master without the topic', topicWith(undefined), /^warn topic: Orders does not exist on broker-a/],
@@ -42,7 +42,7 @@ test.for([
   ['queues that nobody reads', topicWith({ readQueues: 4 }), /^fail topic: .*read only 4/],
   [
     'a route that one name server lacks',
-    { admin: { route: async () => new Map() } },
+    { topics: { route: async () => new Map() } },
     /^warn topic: not every/,
   ],
 ])('%s', async ([, layout, expected], context) => {
@@ -50,7 +50,7 @@ test.for([
 });
 
 test('name servers that disagree', async (context) => {
-  const brokers = (...names) => ({ admin: { brokers: async () => names.map((name) => ({ name })) } });
+  const brokers = (...names) => ({ brokers: { list: async () => names.map((name) => ({ name })) } });
   const layout = ({ namesrv }) =>
     namesrv[0] === 'two:1' ? brokers('broker-a') : brokers('broker-a', 'broker-b');
   expect(await findings(context, layout, { namesrv: ['one:1', 'two:1'], topic: undefined })).toEqual([
@@ -59,7 +59,7 @@ test('name servers that disagree', async (context) => {
 });
 
 test("a service's group without a checker", async (context) => {
-  expect(await findings(context, { admin: { producers: async () => [] } }, { group: 'shop' })).toEqual([
+  expect(await findings(context, { brokers: { producers: async () => [] } }, { group: 'shop' })).toEqual([
     'warn checker: no checker of group shop is online on broker-a',
   ]);
 });
@@ -93,7 +93,7 @@ async function stuckLedger(context, change = async () => {}) {
 
 test('no checker is a failure once events wait for one', async (context) => {
   const ledger = await stuckLedger(context);
-  expect(await findings(context, { admin: { producers: async () => [] } }, { ledger })).toEqual([
+  expect(await findings(context, { brokers: { producers: async () => [] } }, { ledger })).toEqual([
     expect.stringMatching(/^fail checker: .*group shop.*events are waiting/),
     expect.stringMatching(/^warn backlog: 1 committed/),
   ]);

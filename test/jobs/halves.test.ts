@@ -22,7 +22,7 @@ test('a key is absent only if the topic reaches back to its time and was read wh
   ]);
   const kinds = async (cluster) => {
     const { presence } = await findKeys(
-      { ...cluster, clock: systemClock },
+      { ...cluster.direct, clock: systemClock },
       {
         topic: 'Orders',
         keys,
@@ -50,7 +50,7 @@ test("a broker's slow clock doesn't make an expired copy look absent", async () 
   const cluster = stillCluster({
     discarded: [message('old', { bornMs: hoursAgo(2) })],
     expired: 5,
-    admin: { brokerNowMs: async () => hoursAgo(8) },
+    brokers: { nowMs: async () => hoursAgo(8) },
     reader: { keptSinceMs: async () => hoursAgo(9) },
   });
   expect(await resume(cluster)).toEqual(['unverified']);
@@ -92,7 +92,7 @@ test('sharing one of several keys does not make two halves one event', async () 
 test('a refused resume is reported and not retried', async () => {
   let requests = 0;
   const resumeHalf = () => refusing(++requests && 'BROKER_UNREACHABLE')();
-  const cluster = stillCluster({ discarded: [message('a')], admin: { resumeHalf } });
+  const cluster = stillCluster({ discarded: [message('a')], brokers: { resumeHalf } });
   expect(await resumeHalves(cluster, { topic: 'Orders', keyFrom })).toMatchObject({
     halves: [{ outcome: 'failed' }],
     error: { code: 'BROKER_UNREACHABLE' },
@@ -110,6 +110,6 @@ test('a broker in RocksDB mode is named, and its checks and time left are unknow
 });
 
 test('no broker at all is an error, not an empty list', async () => {
-  const cluster = stillCluster({ admin: { brokers: async () => [] } });
+  const cluster = stillCluster({ brokers: { list: async () => [] } });
   await expect(listHalves(cluster, { keyFrom })).rejects.toMatchObject({ code: 'BROKER_UNREACHABLE' });
 });

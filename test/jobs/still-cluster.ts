@@ -24,7 +24,8 @@ export function stillCluster({
   expired = 0,
   pending = [],
   discarded = [],
-  admin = {},
+  brokers = {},
+  topics = {},
   reader = {},
 } = {}) {
   const resumed = [];
@@ -38,36 +39,42 @@ export function stillCluster({
     addresses: ['names:9876'],
     producer: {},
     close: async () => {},
-    admin: {
-      brokers: async () => [{ name: 'broker-a', cluster: 'c', address: 'a:10911' }],
-      ping: async () => {},
-      brokerNowMs: async () => Date.now(),
-      route: async () => new Map([['broker-a', 1]]),
-      topicConfig: async () => TOPIC,
-      requirePublish: async () => {},
-      producers: async () => [{ clientId: 'shop-1', address: 'b:1', language: 'JAVA' }],
-      resumeHalf: async ({ half }) => {
-        resumed.push(half.keys);
-        pending.push(half);
+    transport: 'remoting',
+    direct: {
+      brokers: {
+        list: async () => [{ name: 'broker-a', cluster: 'c', address: 'a:10911' }],
+        ping: async () => {},
+        nowMs: async () => Date.now(),
+        producers: async () => [{ clientId: 'shop-1', address: 'b:1', language: 'JAVA' }],
+        resumeHalf: async ({ half }) => {
+          resumed.push(half.keys);
+          pending.push(half);
+        },
+        settings: async () => ({ ...SETTINGS, ...settings }),
+        ...brokers,
       },
-      settings: async () => ({ ...SETTINGS, ...settings }),
-      ...admin,
-    },
-    reader: {
-      queues: async (name) => [{ topic: name, broker: 'broker-a', queueId: 0 }],
-      dispatched: async () => {},
-      range: async () => range(),
-      offsetAt: async () => expired,
-      keptSinceMs: async () => (expired === 0 ? 0 : Date.now() - HOUR_MS),
-      pull: async (_, offset, count) => ({
-        messages: topic
-          .slice(offset - expired, offset - expired + count)
-          .map((each, i) => ({ ...each, queueOffset: offset + i })),
-        ...range(),
-      }),
-      pendingHalves: () => records(pending, 'pending'),
-      discardedHalves: () => records(discarded, 'discarded'),
-      ...reader,
+      topics: {
+        route: async () => new Map([['broker-a', 1]]),
+        config: async () => TOPIC,
+        requirePublish: async () => {},
+        ...topics,
+      },
+      reader: {
+        queues: async (name) => [{ topic: name, broker: 'broker-a', queueId: 0 }],
+        dispatched: async () => {},
+        range: async () => range(),
+        offsetAt: async () => expired,
+        keptSinceMs: async () => (expired === 0 ? 0 : Date.now() - HOUR_MS),
+        pull: async (_, offset, count) => ({
+          messages: topic
+            .slice(offset - expired, offset - expired + count)
+            .map((each, i) => ({ ...each, queueOffset: offset + i })),
+          ...range(),
+        }),
+        pendingHalves: () => records(pending, 'pending'),
+        discardedHalves: () => records(discarded, 'discarded'),
+        ...reader,
+      },
     },
   };
 }

@@ -7,8 +7,8 @@ import { message, refusing, stillCluster } from './still-cluster.js';
 function traced(layout) {
   const cluster = stillCluster(layout);
   // The half log is empty.
-  const { range } = cluster.reader;
-  cluster.reader.range = async (queue) => (queue.topic === 'Orders' ? range() : { min: 0, max: 0 });
+  const { range } = cluster.direct.reader;
+  cluster.direct.reader.range = async (queue) => (queue.topic === 'Orders' ? range() : { min: 0, max: 0 });
   return trace({ cluster, clock: systemClock }, { topic: 'Orders', key: 'k', keyFrom: parseKeyFrom('keys') });
 }
 
@@ -22,10 +22,10 @@ test('no copy on a topic that has lost its start is not proof of absence', async
 });
 
 test('halves that may not be read leave a gap beside the copies, and an error without any', async () => {
-  const admin = { settings: refusing('PERMISSION_DENIED') };
-  expect(await traced({ admin, topic: [message('k')] })).toMatchObject({
+  const brokers = { settings: refusing('PERMISSION_DENIED') };
+  expect(await traced({ brokers, topic: [message('k')] })).toMatchObject({
     copies: 1,
     gaps: [{ place: 'the halves on broker-a', code: 'PERMISSION_DENIED' }],
   });
-  await expect(traced({ admin })).rejects.toMatchObject({ code: 'PERMISSION_DENIED' });
+  await expect(traced({ brokers })).rejects.toMatchObject({ code: 'PERMISSION_DENIED' });
 });

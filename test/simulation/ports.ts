@@ -1,4 +1,3 @@
-import type { Admin } from '../../src/broker/admin.js';
 import type { Cluster } from '../../src/broker/cluster.js';
 import type { Check, CheckFeed, Handle, Producer } from '../../src/broker/producer.js';
 import type { Reader } from '../../src/broker/reader.js';
@@ -42,7 +41,8 @@ export class Ports {
     return {
       addresses: ['simulated:9876'],
       producer: this.producer(),
-      ...(this.access !== 'proxy' && { reader: this.reader(), admin: this.admin() }),
+      ...(this.access !== 'proxy' && { direct: this.direct() }),
+      transport: 'remoting',
       close: async () => {},
     };
   }
@@ -102,7 +102,6 @@ export class Ports {
     const { world } = this.process;
     const choices = new Map<string, Queue[]>();
     const producer: Partial<Producer> = {
-      confirmsEnds: true,
       groupFor: (_topic, wanted) => wanted,
       queues: async (topic) => {
         const routed = await this.route(topic);
@@ -246,16 +245,18 @@ export class Ports {
     return reader;
   }
 
-  private admin(): Admin {
+  private direct(): Direct {
     const ask = <Reply>(name: string, serve: (broker: Broker) => Reply) =>
       this.reading.ask(this.named(name), () => serve(this.named(name)));
-    const admin: Partial<Admin> = {
-      brokers: async () =>
-        (await this.listed()).map(({ name }) => ({ name, cluster: 'simulated', address: name })),
-      topicConfig: (name) => ask(name, () => ({ type: 'TRANSACTION' }) as never),
-      settings: (name) => ask(name, ({ schedule }) => schedule as never),
-      brokerNowMs: (name) => ask(name, ({ nowMs }) => nowMs),
-    };
-    return admin as Admin;
+    return {
+      reader: this.reader(),
+      topics: { config: (name) => ask(name, () => ({ type: 'TRANSACTION' })) },
+      brokers: {
+        list: async () =>
+          (await this.listed()).map(({ name }) => ({ name, cluster: 'simulated', address: name })),
+        settings: (name) => ask(name, ({ schedule }) => schedule),
+        nowMs: (name) => ask(name, ({ nowMs }) => nowMs),
+      },
+    } as never;
   }
 }

@@ -70,7 +70,7 @@ describe.for([
     const mq = as(context, 'administrator');
     await createTopic(mq, 'Orders', { queues: 1 });
     await createTopic(mq, 'Other', { queues: 1 });
-    const settings = await mq.admin.settings('broker-a');
+    const settings = await mq.direct.brokers.settings('broker-a');
     expect(settings.version).toBe(version);
     expect(JSON.stringify(settings)).not.toContain('hush');
   });
@@ -85,12 +85,13 @@ describe.for([
   });
 
   test.for(['checker', 'reconciler'])('a %s can look at the topic', async (name, context) => {
-    const { reader, admin } = as(context, name);
+    const { direct } = as(context, name);
+    const { reader } = direct;
     await until(async () => (await reader.findByKey('broker-a', 'Orders', '订单')).length === 1);
     expect((await reader.pull(queue, await reader.offsetAt(queue, 0), 32)).messages[0].keys).toBe('订单');
     expect(await reader.keptSinceMs(queue)).toBe(0);
-    expect((await admin.settings('broker-a')).checkMax).toBe(60);
-    expect(await admin.brokerNowMs('broker-a')).toBeCloseTo(Date.now(), -5);
+    expect((await direct.brokers.settings('broker-a')).checkMax).toBe(60);
+    expect(await direct.brokers.nowMs('broker-a')).toBeCloseTo(Date.now(), -5);
   });
 
   test('a reconciler lists halves; without its grants that is an error, not an empty list', async (context) => {
@@ -98,7 +99,7 @@ describe.for([
     const mq = as(context, 'reconciler');
     await mq.pending('Orders');
     await until(async () => (await mq.pending('Orders')).includes('open pending'));
-    expect(await collect(mq.reader.discardedHalves('broker-a'))).toEqual([]);
+    expect(await collect(mq.direct.reader.discardedHalves('broker-a'))).toEqual([]);
     await expect(as(context, 'checker').pending('Orders')).rejects.toMatchObject(
       denied(' on Topic:RMQ_SYS_TRANS_'),
     );
@@ -110,7 +111,7 @@ describe.for([
       kind: 'refused',
       error: denied('Pub on Topic:Other'),
     });
-    await expect(mq.reader.pull(queue, 0, 1)).rejects.toMatchObject(denied('Sub on Topic:Orders'));
+    await expect(mq.direct.reader.pull(queue, 0, 1)).rejects.toMatchObject(denied('Sub on Topic:Orders'));
     await expect(createTopic(mq, 'New')).rejects.toMatchObject(denied('on Topic:New'));
   });
 

@@ -54,7 +54,7 @@ test.concurrent('a discarded half is repaired once, and rows whose messages expi
   await brokers[0].kill();
   await rm(join(storeOf(home, 'broker-a'), 'commitlog', '0'.repeat(20)));
   await brokers[0].start();
-  await until(() => cluster.reader.queues(topic));
+  await until(() => cluster.direct.reader.queues(topic));
   row('missing', new Date(Date.now() + 60_000).toISOString());
 
   const timed = await audit(WITH_TIMES);

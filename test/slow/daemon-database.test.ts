@@ -10,7 +10,7 @@ onEachServer('the daemon', (kind) => {
     const { cli, cluster, send, keys } = await orders(context);
     cli.env.RMQTX_LEDGER = (await freshDatabase(context, kind, server.url)).location;
     const { group } = (await cli.ok(['ledger', 'init', '--json'])).json;
-    const members = async () => (await cluster.admin.producers('broker-a', group)).length;
+    const members = async () => (await cluster.direct.brokers.producers('broker-a', group)).length;
     const early = await startDaemon(cli);
     await early.ready();
 

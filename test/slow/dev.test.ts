@@ -17,10 +17,10 @@ import { startRelay } from '../support/relay.js';
 
 const TOPIC = { type: 'NORMAL', readQueues: 2, writeQueues: 2, readable: true, writable: true };
 
-async function adminOf(context, namesrv, options = {}) {
+async function directOf(context, namesrv, options = {}) {
   const cluster = await openCluster({ namesrv: [namesrv], ...options });
   context.onTestFinished(() => cluster.close());
-  return cluster.admin;
+  return cluster.direct;
 }
 
 function listeningHosts(pids) {
@@ -49,12 +49,12 @@ describe('rmqtx dev', () => {
     expect(namesrv).toBe(`127.0.0.1:${port}`);
     expect(listeningHosts(servers.map(({ pid }) => pid))).toEqual(['127.0.0.1']);
 
-    const admin = await adminOf(context, namesrv);
-    expect(await admin.brokers()).toMatchObject(brokers);
-    const { checkIntervalMs, checkMax } = await admin.settings('broker-a');
+    const direct = await directOf(context, namesrv);
+    expect(await direct.brokers.list()).toMatchObject(brokers);
+    const { checkIntervalMs, checkMax } = await direct.brokers.settings('broker-a');
     expect(checkIntervalMs).toBeLessThanOrEqual(3000);
     expect(checkIntervalMs * checkMax).toBeGreaterThanOrEqual(30_000 * 15);
-    await admin.putTopic('broker-a', 'Kept', TOPIC);
+    await direct.topics.put('broker-a', 'Kept', TOPIC);
     expect((await cli.run(args('up', '--grpc'))).json.error.message).toContain('without the gRPC proxy');
 
     const processes = servers.map(({ pid }) => identify(pid));
@@ -64,7 +64,7 @@ describe('rmqtx dev', () => {
     const again = await dev('up', '--grpc');
     expect(await accepts(Number(again.endpoints.split(':')[1]))).toBe(true);
     expect(listeningHosts(again.servers.map(({ pid }) => pid))).toEqual(['127.0.0.1']);
-    expect(await (await adminOf(context, namesrv)).topics()).toContain('Kept');
+    expect(await (await directOf(context, namesrv)).topics()).toContain('Kept');
     await dev('down', '--wipe');
     expect(existsSync(home)).toBe(false);
   });
@@ -106,14 +106,14 @@ describe('startCluster', () => {
     const cluster = await ownCluster(context, { version: '5.3.3', masters: 2, proxy: 'cluster' });
     const [a, b] = cluster.brokers;
     expect(listeningHosts(cluster.servers.map(({ pid }) => pid))).toEqual(['127.0.0.1']);
-    const admin = await adminOf(context, cluster.namesrv);
-    for (const { name } of [a, b]) await admin.putTopic(name, 'Orders', TOPIC);
+    const direct = await directOf(context, cluster.namesrv);
+    for (const { name } of [a, b]) await direct.topics.put(name, 'Orders', TOPIC);
 
     await b.wipe();
     await Promise.all([a.restart(), b.start()]);
     await cluster.proxy.restart();
     await cluster.nameServer.restart();
-    const fresh = await adminOf(context, cluster.namesrv);
+    const fresh = await directOf(context, cluster.namesrv);
     expect((await fresh.brokers()).map(({ address }) => address).sort()).toEqual([a.address, b.address]);
     expect([...(await fresh.route('Orders')).keys()]).toEqual([a.name]);
 
@@ -139,7 +139,7 @@ describe('startCluster', () => {
       brokerSettings,
       proxy: 'local',
     });
-    const unsigned = await adminOf(context, namesrv, { tls: options.tls });
+    const unsigned = await directOf(context, namesrv, { tls: options.tls });
     await expect(unsigned.settings('broker-a')).rejects.toMatchObject({ code: 'PERMISSION_DENIED' });
   });
 
@@ -182,9 +182,9 @@ public class SendKeys {
 test("Apache's own clients work against a local cluster", async (context) => {
   const { namesrv } = shared;
   const topic = uniqueTopic();
-  const admin = await adminOf(context, namesrv);
-  await admin.putTopic((await admin.brokers())[0].name, topic, TOPIC);
-  await until(async () => (await admin.route(topic)).size > 0);
+  const direct = await directOf(context, namesrv);
+  await direct.topics.put((await direct.brokers.list())[0].name, topic, TOPIC);
+  await until(async () => (await direct.topics.route(topic)).size > 0);
   const producer = await startJava(context, { source: SEND_KEYS, namesrv, args: [namesrv, topic] });
   expect((await producer.exit).code).toBe(0);
   expect(await (await startJavaConsumer(context, namesrv, topic)).received(2)).toEqual(['a', '订单']);
@@ -207,26 +207,26 @@ test('a broker that has ended a transaction goes idle', async (context) => {
 });
 
 test('the relay spoils only the frames that a fault names', async (context) => {
-  const [{ name, address }] = await (await adminOf(context, shared.namesrv)).brokers();
+  const [{ name, address }] = await (await directOf(context, shared.namesrv)).brokers();
   const relay = await startRelay(context, address);
-  const admin = await adminOf(context, shared.namesrv, { addressMap: { [address]: relay.address } });
+  const direct = await directOf(context, shared.namesrv, { addressMap: { [address]: relay.address } });
   const topic = uniqueTopic();
   const unreachable = { code: 'BROKER_UNREACHABLE' };
 
   relay.cut({ code: 17 });
-  await expect(admin.putTopic(name, topic, TOPIC)).rejects.toMatchObject(unreachable);
-  expect(await admin.topicConfig(name, topic)).toBeUndefined();
+  await expect(direct.topics.put(name, topic, TOPIC)).rejects.toMatchObject(unreachable);
+  expect(await direct.topics.config(name, topic)).toBeUndefined();
 
   const lostReply = relay.drop({ code: 17, direction: 'reply' });
-  await expect(admin.putTopic(name, topic, TOPIC)).rejects.toMatchObject(unreachable);
+  await expect(direct.topics.put(name, topic, TOPIC)).rejects.toMatchObject(unreachable);
   expect(lostReply.hits).toBe(1);
 
   const held = relay.hold({ code: 351 });
-  const config = admin.topicConfig(name, topic);
+  const config = direct.topics.config(name, topic);
   await held.reached;
   held.lift();
   expect(await config).toEqual(TOPIC);
 
   relay.refuse();
-  await expect(admin.topicConfig(name, topic)).rejects.toMatchObject(unreachable);
+  await expect(direct.topics.config(name, topic)).rejects.toMatchObject(unreachable);
 });

@@ -96,9 +96,9 @@ test('halves that were ended a moment ago are not listed, though the broker batc
 });
 
 test('a topic of the wrong type on the second master only', async (context) => {
-  const { admin } = client(context, cluster().namesrv, { credentials: ADMIN });
-  await admin.putTopic('broker-b', 'Mixed', {
-    ...(await admin.topicConfig('broker-b', 'Mixed')),
+  const { direct } = client(context, cluster().namesrv, { credentials: ADMIN });
+  await direct.topics.put('broker-b', 'Mixed', {
+    ...(await direct.topics.config('broker-b', 'Mixed')),
     type: 'FIFO',
   });
   expect(notOk(await run(context, ADMIN, 'doctor', 'Mixed'))).toEqual([

@@ -80,7 +80,7 @@ describe('two masters', () => {
       expect([relay.count(REQUEST.end), await keys()]).toEqual([4, numbered(8)]);
       const { attempt, queue } = await event('order-1');
       const marker = markerFor(await withLedger(({ id }) => id), attempt);
-      expect(await scene.cluster.reader.findByKey(queue.broker, topic, marker)).toEqual([]);
+      expect(await scene.cluster.direct.reader.findByKey(queue.broker, topic, marker)).toEqual([]);
 
       for (let copy = 1; copy < 100; copy++) await plant('order-1', 'order-1', marker);
       const { json } = await reconcile();
@@ -194,7 +194,7 @@ describe.concurrent('one master', () => {
     const again = await reconcile('--repair');
     expect([again.code, again.json.repairs]).toEqual([0, {}]);
     const mq = client(context, namesrv, { credentials: ADMIN });
-    const { messages } = await mq.reader.pull((await mq.reader.queues('Orders'))[0], 0, 32);
+    const { messages } = await mq.direct.reader.pull((await mq.direct.reader.queues('Orders'))[0], 0, 32);
     expect(messages.map(({ keys }) => keys)).toEqual(numbered(2));
   });
 

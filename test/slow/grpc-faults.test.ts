@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { needRemoting } from '../../src/broker/cluster.js';
+import { needDirect } from '../../src/broker/cluster.js';
 import { BROKER, collectChecks, newTopic, open } from '../broker/grpc/real-cluster.js';
 import { end, outgoing, sendHalf, storeHalf } from '../broker/grpc/sending.js';
 import { until, workspace } from '../support/cli.js';
@@ -23,7 +23,7 @@ test('a silent connection is noticed and replaced, and leaves no ghost in the gr
   expect(await register(topic)).toEqual({ joined: [relay.address], failures: [] });
 
   expect(relay.connections).toBe(2);
-  expect(await needRemoting(cluster, 'this test').admin.producers(BROKER, topic)).toHaveLength(1);
+  expect(await needDirect(cluster, 'this test').brokers.producers(BROKER, topic)).toHaveLength(1);
   await end((await checkFor(half.messageId)).handle, 'commit');
   expect(await keys(1)).toEqual(['order-1']);
 });
@@ -85,7 +85,7 @@ describe('a proxy in cluster mode', () => {
     expect(await keys(2)).toEqual(['committed', 'checked']);
 
     const group = uniqueTopic('Billing');
-    await needRemoting(cluster, 'this test').admin.ensureGroup(BROKER, group);
+    await needDirect(cluster, 'this test').groups.ensure(BROKER, group);
     const receiver = await cluster.openReceiver?.(topic, group);
     const delivery = await until(async () => (await receiver?.receive(1))?.[0]);
     expect(delivery.message.keys).toBe('committed');

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { needRemoting } from '../../src/broker/cluster.js';
+import { needDirect } from '../../src/broker/cluster.js';
 import type { ClusterOptions } from '../../src/broker/options.js';
 import { Connection } from '../../src/broker/remoting/connection.js';
 import { BROKER, collectChecks, newTopic, open } from '../broker/grpc/real-cluster.js';
@@ -64,7 +64,7 @@ describe('a proxy with access control and TLS', () => {
     };
     const connect = (options: ClusterOptions) =>
       open(context, { endpoints: local().endpoints, tls, ...options });
-    return { ...(await newTopic(admin)), admin: needRemoting(admin, 'this test').admin, userWith, connect };
+    return { ...(await newTopic(admin)), direct: needDirect(admin, 'this test'), userWith, connect };
   }
 
   test('Pub on the topic is enough to send and to answer checks', async (context) => {
@@ -85,9 +85,9 @@ describe('a proxy with access control and TLS', () => {
   });
 
   test('reading needs Sub on the topic and the group', async (context) => {
-    const { topic, admin, userWith, connect } = await setUp(context);
+    const { topic, direct, userWith, connect } = await setUp(context);
     const group = uniqueTopic('Audit');
-    await admin.ensureGroup(BROKER, group);
+    await direct.groups.ensure(BROKER, group);
     await end(await storeHalf((await connect({ credentials: ADMIN })).producer, outgoing(topic)), 'commit');
     const receiverWith = async (grants) =>
       (await connect({ credentials: await userWith(grants) })).openReceiver?.(topic, group);

@@ -31,17 +31,19 @@ test('4.9.7 lists halves exactly, even before its first check pass', async (cont
   await leaveTwoOfSix(mq, queues[0]);
   await listed(mq, ['k2 pending', 'k5 pending']);
   expect(await describeTopic(mq, 'Orders')).toMatchObject([{ messages: 2 }]);
-  await mq.admin.ensureGroup('broker-a', 'readers');
-  await mq.admin.commitGroupOffset('readers', queues[0], 1);
-  expect(await mq.reader.groupOffset('readers', queues[0])).toBe(1);
-  expect(await mq.admin.topics()).toEqual(['Orders']);
+  await mq.direct.groups.ensure('broker-a', 'readers');
+  await mq.direct.groups.commitOffset('readers', queues[0], 1);
+  expect(await mq.direct.reader.groupOffset('readers', queues[0])).toBe(1);
+  expect(await mq.direct.topics.list()).toEqual(['Orders']);
 });
 
 test.for(['4.9.7', '5.5.1'])('%s lists a discarded half, and resumes it', async (version, context) => {
   const { mq, queues } = await start(context, { version, brokerSettings: { transactionCheckMax: 3 } });
   await mq.decide(queues[0], 'done', 'commit');
   await mq.half(queues[0], 'dropped');
-  const record = await until(async () => (await collect(mq.reader.discardedHalves('broker-a', 'Orders')))[0]);
+  const record = await until(
+    async () => (await collect(mq.direct.reader.discardedHalves('broker-a', 'Orders')))[0],
+  );
   expect([record.half.keys, record.group, record.state, record.checks]).toEqual([
     'dropped',
     'Orders',
@@ -50,9 +52,9 @@ test.for(['4.9.7', '5.5.1'])('%s lists a discarded half, and resumes it', async 
   ]);
   await listed(mq, []);
   const check = mq.nextCheck('Orders');
-  await mq.admin.resumeHalf(record);
+  await mq.direct.brokers.resumeHalf(record);
   expect(await end((await check).handle, 'commit')).toEqual({ kind: 'acknowledged' });
-  await until(async () => (await mq.reader.findByKey('broker-a', 'Orders', 'dropped')).length === 1);
+  await until(async () => (await mq.direct.reader.findByKey('broker-a', 'Orders', 'dropped')).length === 1);
 });
 
 test('RocksDB mode lists unended halves as possibly pending', async (context) => {
@@ -74,22 +76,22 @@ test('two masters, one of which goes down and comes back with its oldest file ex
   await createTopic(mq, 'Idle', { queues: 1 });
   const idle = { ...onB, topic: 'Idle' };
   await mq.decide(idle, 'old', 'commit');
-  const oldMs = (await until(async () => (await mq.reader.pull(idle, 0, 1)).messages[0])).storedMs;
+  const oldMs = (await until(async () => (await mq.direct.reader.pull(idle, 0, 1)).messages[0])).storedMs;
   for (let i = 0; i < 4; i++) await mq.decide(onB, `big${i}`, 'commit', { body: Buffer.alloc(3_000_000) });
-  const newest = await until(async () => (await mq.reader.pull(onB, 3, 1)).messages[0]);
+  const newest = await until(async () => (await mq.direct.reader.pull(onB, 3, 1)).messages[0]);
   const handle = await mq.half(onB, 'cut');
 
   await cluster.brokers[1].kill();
   await until(() => !handle.alive);
   expect(await mq.producer.queues('Orders')).toEqual([onA]);
   await requireTransactional(mq, 'Orders');
-  await expect(mq.reader.range(onB)).rejects.toMatchObject({ code: 'BROKER_UNREACHABLE' });
+  await expect(mq.direct.reader.range(onB)).rejects.toMatchObject({ code: 'BROKER_UNREACHABLE' });
 
   await rm(join(storeOf(cluster.home, 'broker-b'), 'commitlog', '0'.repeat(20)));
   await cluster.brokers[1].start();
-  expect((await mq.reader.range(onB)).min).toBeGreaterThan(0);
+  expect((await mq.direct.reader.range(onB)).min).toBeGreaterThan(0);
   for (const queue of [idle, onB]) {
-    const keptSinceMs = await mq.reader.keptSinceMs(queue);
+    const keptSinceMs = await mq.direct.reader.keptSinceMs(queue);
     expect(keptSinceMs).toBeGreaterThan(oldMs);
     expect(keptSinceMs).toBeLessThanOrEqual(newest.storedMs);
   }

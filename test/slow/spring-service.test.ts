@@ -79,8 +79,8 @@ test('a Spring service is killed after its commit, and a stand-in delivers the o
 
   service.stdin.write(`${done} COMPLETE 现货\n`);
   await service.waitFor(`reported ${done}`);
-  const [broker] = await cluster.admin.brokers();
-  await until(async () => (await cluster.admin.producers(broker.name, group)).length > 0);
+  const [broker] = await cluster.direct.brokers.list();
+  await until(async () => (await cluster.direct.brokers.producers(broker.name, group)).length > 0);
   expect((await cli.ok(standIn('--dry-run'))).json.online).toHaveLength(1);
   service.stdin.write(`${uncommitted} STALL_BEFORE_INSERT 缺货\n${committed} STALL_AFTER_COMMIT ${note}\n`);
   await Promise.all([committed, uncommitted].map((id) => service.waitFor(`stalled ${id}`)));

@@ -12,7 +12,7 @@ test("with a checker's grants in a context, a stand-in commits, and leaves for t
   const cluster = await openCluster({ namesrv: [namesrv], credentials: ADMIN });
   context.onTestFinished(() => cluster.close());
   await createTopic(cluster, 'Orders', {});
-  const [broker] = await cluster.admin.brokers();
+  const [broker] = await cluster.direct.brokers.list();
   const user = await addUser(brokers[0].address, 'checker', {
     'Topic:Orders': ['Pub', 'Sub', 'Get'],
     'Group:TOOLS_CONSUMER': ['Sub'],
@@ -37,12 +37,12 @@ test("with a checker's grants in a context, a stand-in commits, and leaves for t
     ...['--check-sql', 'select id from t_order where id = :key'],
   ]);
   await standIn.waitFor('Orders 1: commit');
-  await until(async () => (await cluster.reader.range(queue)).max === 1);
+  await until(async () => (await cluster.direct.reader.range(queue)).max === 1);
 
   const service = cluster.producer.openChecks(() => {});
   await service.register([{ topic: 'Orders', group: 'shop' }]);
   const members = async () =>
-    (await cluster.admin.producers(broker.name, 'shop')).map((each) => each.clientId);
+    (await cluster.direct.brokers.producers(broker.name, 'shop')).map((each) => each.clientId);
   await until(async () => (await members()).join() === service.clientId);
   const { code, stderr } = await standIn.kill();
   expect([code, stderr.includes(user.secretKey)]).toEqual([0, false]);

@@ -18,7 +18,7 @@ describe('a cluster that requires TLS and a client certificate', () => {
     const [queue] = await mq.producer.queues('Orders');
     await mq.half(queue, 'asked', { body: Buffer.alloc(1_000_000, 1) });
     expect(await end((await mq.nextCheck('Orders')).handle, 'commit')).toEqual({ kind: 'acknowledged' });
-    const message = await until(async () => (await mq.reader.pull(queue, 0, 1)).messages[0]);
+    const message = await until(async () => (await mq.direct.reader.pull(queue, 0, 1)).messages[0]);
     expect(message.body.equals(Buffer.alloc(1_000_000, 1))).toBe(true);
   });
 

@@ -34,9 +34,9 @@ export async function faultScene(scope, namesrv = undefined) {
   await db.run('CREATE TABLE t_order (id TEXT)');
 
   const pendingHalves = async () => {
-    const brokers = await cluster.admin.brokers();
+    const brokers = await cluster.direct.brokers.list();
     const lists = await Promise.all(
-      brokers.map(({ name }) => collect(cluster.reader.pendingHalves(name, topic))),
+      brokers.map(({ name }) => collect(cluster.direct.reader.pendingHalves(name, topic))),
     );
     return lists.flat();
   };
@@ -68,7 +68,9 @@ export async function faultScene(scope, namesrv = undefined) {
     },
     /** A relay in front of the first broker, and the flags that route a command through it. */
     async relayed() {
-      const [{ address }] = (await cluster.admin.brokers()).toSorted((a, b) => a.name.localeCompare(b.name));
+      const [{ address }] = (await cluster.direct.brokers.list()).toSorted((a, b) =>
+        a.name.localeCompare(b.name),
+      );
       const relay = await startRelay(scope, address);
       return { relay, via: ['--address-map', relay.addressMap] };
     },

@@ -16,9 +16,9 @@ export async function orders(scope, namesrv = shared.namesrv) {
 
   const messages = async () => {
     const found = [];
-    for (const queue of await cluster.reader.queues(topic)) {
-      const { min, max } = await cluster.reader.range(queue);
-      for await (const page of scanQueue(cluster.reader, queue, min, max)) found.push(...page);
+    for (const queue of await cluster.direct.reader.queues(topic)) {
+      const { min, max } = await cluster.direct.reader.range(queue);
+      for await (const page of scanQueue(cluster.direct.reader, queue, min, max)) found.push(...page);
     }
     return found;
   };
@@ -47,7 +47,7 @@ export async function orders(scope, namesrv = shared.namesrv) {
     async plant(key, body, messageId = undefined) {
       const marker = messageId ?? markerFor(await withLedger(({ id }) => id), (await event(key)).attempt);
       const [queue] = await cluster.producer.queues(topic);
-      const before = (await cluster.reader.range(queue)).max;
+      const before = (await cluster.direct.reader.range(queue)).max;
       const message = {
         event: { topic, key, body: Buffer.from(body) },
         messageId: marker,
@@ -56,7 +56,7 @@ export async function orders(scope, namesrv = shared.namesrv) {
       };
       const result = await new Promise((resolve) => cluster.producer.sendPlain(message, resolve));
       if (result.kind !== 'stored') throw result.error;
-      await cluster.reader.pull(queue, before, 1, 30_000);
+      await cluster.direct.reader.pull(queue, before, 1, 30_000);
     },
   };
 }

@@ -6,7 +6,7 @@ import { shared } from './cluster.js';
 export async function service(scope, topic, namesrv = shared.namesrv, options = {}) {
   const mq = client(scope, namesrv, options);
   const [queue] = await mq.producer.queues(topic);
-  const discards = async () => (await collect(mq.reader.discardedHalves(queue.broker, topic))).length;
+  const discards = async () => (await collect(mq.direct.reader.discardedHalves(queue.broker, topic))).length;
   // A slow end leaves a copy that the broker asks about again, and committing that would deliver twice.
   const ended = new Set();
   return {

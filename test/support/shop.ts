@@ -27,7 +27,7 @@ export async function shop(scope, kind = 'sqlite', namesrv = undefined) {
   const consumeArgs = (...args) => ['consume', topic, '--group', group, '--json', ...args];
   const total = async () => {
     const ranges = await Promise.all(
-      (await cluster.reader.queues(topic)).map((queue) => cluster.reader.range(queue)),
+      (await cluster.direct.reader.queues(topic)).map((queue) => cluster.direct.reader.range(queue)),
     );
     return ranges.reduce((sum, { max }) => sum + max, 0);
   };

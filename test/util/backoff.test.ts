@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { RmqtxError } from '../../src/model/errors.js';
 import { backoffAfter } from '../../src/util/backoff.js';
-import { endure } from '../../src/util/retry.js';
+import { patienceOf, retryUntilStopped } from '../../src/util/retry.js';
 
 test('the wait doubles up to a limit, and the last try parks', () => {
   expect([1, 2, 3, 4, 5].map((tries) => backoffAfter(tries, {}))).toEqual([
@@ -24,13 +24,13 @@ function outage(lastsMs, givesUp, code = 'DATABASE_UNREACHABLE') {
       nowMs += ms;
     },
   };
-  const endurance = {
+  const retrying = {
     clock,
-    givesUp,
+    patienceMs: patienceOf(givesUp),
     signal: new AbortController().signal,
     onOutage: (error) => told.push(error),
   };
-  return endure(endurance, async () =>
+  return retryUntilStopped(retrying, async () =>
     nowMs < lastsMs ? Promise.reject(new RmqtxError(code, 'away')) : told.length,
   );
 }

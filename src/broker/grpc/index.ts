@@ -9,6 +9,7 @@ export async function openGrpc(options: ClusterOptions & { endpoints: string }):
   const client = new Client(options);
   const members: Members = new Set();
   return {
+    transport: 'grpc',
     addresses: [options.endpoints],
     producer: new ProxyProducer(client, members),
     openReceiver: (topic, group) => openReceiver(client, members, topic, group),

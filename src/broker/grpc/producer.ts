@@ -18,7 +18,6 @@ const STORED_UNSAFELY = [
 ];
 
 export class ProxyProducer implements Producer {
-  readonly confirmsEnds = false;
   private readonly client: Client;
   private readonly members: Members;
   private readonly routes = new Map<string, readonly Queue[]>();

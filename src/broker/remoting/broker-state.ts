@@ -1,6 +1,6 @@
 import { hasCode, RmqtxError } from '../../model/errors.js';
 import { systemClock } from '../../util/clock.js';
-import type { BrokerSettings } from '../admin.js';
+import type { BrokerSettings } from '../brokers.js';
 import { REQUEST } from './codes.js';
 import { jsonBody } from './frame.js';
 import { malformed } from './malformed.js';

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { asRmqtxError, hasCode, type RmqtxError } from '../../model/errors.js';
-import type { BrokerInfo } from '../admin.js';
-import { noBrokers } from '../admin.js';
+import type { BrokerInfo } from '../brokers.js';
+import { noBrokers } from '../brokers.js';
 import type { ClusterOptions } from '../options.js';
 import type { Check, CheckFeed, Membership, Subscription } from '../producer.js';
 import { ping } from './broker-state.js';

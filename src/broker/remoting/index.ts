@@ -1,18 +1,18 @@
 import { RmqtxError } from '../../model/errors.js';
 import { parseAddress } from '../address.js';
-import type { Admin } from '../admin.js';
 import type { Cluster } from '../cluster.js';
 import type { ClusterOptions } from '../options.js';
-import type { Reader } from '../reader.js';
-import { RemotingAdmin } from './admin.js';
+import { RemotingBrokers } from './brokers.js';
+import { RemotingGroups } from './groups.js';
 import { Masters } from './masters.js';
 import { NameServers } from './name-servers.js';
 import { RemotingProducer } from './producer.js';
 import { RemotingReader } from './reader.js';
+import { RemotingTopics } from './topics.js';
 
 export function openRemoting(
   options: ClusterOptions & { namesrv: readonly string[] },
-): Cluster & { reader: Reader; admin: Admin } {
+): Cluster & { transport: 'remoting' } {
   if (options.namesrv.length === 0) {
     throw new RmqtxError('USAGE', 'the list of name servers is empty', { hint: 'give --namesrv host:port' });
   }
@@ -22,10 +22,15 @@ export function openRemoting(
   const masters = new Masters(nameServers, options);
   const producer = new RemotingProducer(nameServers, options);
   return {
+    transport: 'remoting',
     addresses: options.namesrv,
     producer,
-    reader: new RemotingReader(nameServers, masters),
-    admin: new RemotingAdmin(nameServers, masters),
+    direct: {
+      reader: new RemotingReader(nameServers, masters),
+      topics: new RemotingTopics(nameServers, masters),
+      groups: new RemotingGroups(masters),
+      brokers: new RemotingBrokers(nameServers, masters),
+    },
     close: () => {
       nameServers.close();
       masters.close();

@@ -1,5 +1,6 @@
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
-import { type BrokerInfo, noBrokers, topicNotFound } from '../admin.js';
+import { type BrokerInfo, noBrokers } from '../brokers.js';
+import { topicNotFound } from '../topics.js';
 import { PERMISSION, REPLY, REQUEST } from './codes.js';
 import { Connection, type ConnectionOptions } from './connection.js';
 import { type Frame, jsonBody } from './frame.js';

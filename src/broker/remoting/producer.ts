@@ -27,7 +27,6 @@ interface Lane {
 const PREPARED = 4;
 
 export class RemotingProducer implements Producer {
-  readonly confirmsEnds = true;
   private readonly nameServers: NameServers;
   private readonly options: ClusterOptions;
   private readonly masters: Masters;

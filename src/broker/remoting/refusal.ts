@@ -1,5 +1,5 @@
 import { RmqtxError } from '../../model/errors.js';
-import { topicNotFound } from '../admin.js';
+import { topicNotFound } from '../topics.js';
 import { REPLY, REQUEST } from './codes.js';
 import type { Frame } from './frame.js';
 import type { Fields } from './request.js';

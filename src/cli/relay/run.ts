@@ -79,7 +79,7 @@ async function publish(command: Command, outbox: Outbox, flags: RelayFlags): Pro
   const progress = showProgress((elapsedMs) => `Sent ${rateText(summary.sent, undefined, elapsedMs)}`);
   await withCluster(command, async (cluster) => {
     // A mistyped address is told now, and isn't waited out like an outage.
-    await cluster.admin?.brokers();
+    await cluster.direct?.brokers.list();
     await retryAsked(outbox, flags);
     await relay({ cluster, outbox, clock: systemClock }, options, summary);
   }).finally(() => progress.stop());

@@ -127,8 +127,8 @@ class Daemon {
   private async learnSchedules(): Promise<void> {
     const { clock, cluster } = this.context;
     if (this.schedules.size > 0 && clock.elapsedMs() < this.schedulesDueMs) return;
-    const brokers = (await cluster.admin?.brokers().catch(() => []))?.map(({ name }) => name) ?? [];
-    this.schedules = new Map([...this.schedules, ...(await checkSchedules(cluster.admin, brokers))]);
+    const brokers = (await cluster.direct?.brokers.list().catch(() => []))?.map(({ name }) => name) ?? [];
+    this.schedules = new Map([...this.schedules, ...(await checkSchedules(cluster.direct, brokers))]);
     this.schedulesDueMs = clock.elapsedMs() + SCHEDULE_LIFE_MS;
   }
 

@@ -1,4 +1,4 @@
-import type { Admin } from '../../broker/admin.js';
+import type { Direct } from '../../broker/cluster.js';
 import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
 import { scanQueue } from '../../broker/scan.js';
@@ -25,15 +25,15 @@ interface Place {
  * unsettled. A round with nothing new costs a master two offset requests.
  */
 export async function watchDiscards(context: Context, observe: Observer, signal: AbortSignal): Promise<void> {
-  const { reader, admin, openReceiver } = context.cluster;
-  if (openReceiver !== undefined) {
+  const { direct, transport } = context.cluster;
+  if (transport === 'grpc') {
     observe({ kind: 'blind', reason: 'a proxy does not count checks, so no alert comes as the limit nears' });
   }
-  if (reader === undefined || admin === undefined) {
+  if (direct === undefined) {
     observe({ kind: 'blind', reason: 'gRPC alone does not show discarded halves; add --namesrv' });
     return;
   }
-  await new DiscardWatch(context, reader, admin, observe, signal).run();
+  await new DiscardWatch(context, direct.reader, direct, observe, signal).run();
 }
 
 class DiscardWatch {
@@ -43,7 +43,7 @@ class DiscardWatch {
   constructor(
     private readonly context: Context,
     private readonly reader: Reader,
-    private readonly admin: Admin,
+    private readonly direct: Direct,
     private readonly observe: Observer,
     private readonly signal: AbortSignal,
   ) {}
@@ -52,7 +52,7 @@ class DiscardWatch {
     const { clock } = this.context;
     while (!this.signal.aborted) {
       // The daemon's registration reports the servers that are away.
-      const brokers = await this.admin.brokers().catch(() => []);
+      const brokers = await this.direct.brokers.list().catch(() => []);
       const due = brokers.filter(({ name }) => (this.deniedUntilMs.get(name) ?? 0) <= clock.elapsedMs());
       await Promise.all(due.map(({ name }) => this.read(name).catch((error) => this.failed(name, error))));
       await clock.sleep(POLL_MS, this.signal);
@@ -96,7 +96,7 @@ class DiscardWatch {
   }
 
   private async noteMode(broker: string): Promise<void> {
-    const settings = await this.admin.settings(broker).catch(() => undefined);
+    const settings = await this.direct.brokers.settings(broker).catch(() => undefined);
     if (!settings?.rocksDbTransactions) return;
     const reason = `broker ${broker} keeps transactions in RocksDB, which counts no checks and records no discards`;
     this.observe({ kind: 'blind', reason });

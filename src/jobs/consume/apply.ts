@@ -17,7 +17,7 @@ export interface Applying {
   readonly retry: RetryOptions;
   readonly signal: AbortSignal;
   /** Repeats a step while the database is away; undefined if the run was stopped meanwhile. */
-  endure<Result>(work: () => Promise<Result>): Promise<Result | undefined>;
+  retryUntilStopped<Result>(work: () => Promise<Result>): Promise<Result | undefined>;
 }
 
 /** What became of a batch's events. */
@@ -106,10 +106,10 @@ export async function* applyInTransaction(
   events: readonly Incoming[],
   batch?: Batch,
 ): AsyncGenerator<Outcome> {
-  const { inbox, retry, endure, signal } = applying;
+  const { inbox, retry, retryUntilStopped, signal } = applying;
   let outcome: Outcome | undefined;
   try {
-    outcome = await endure(() => together(applying, handler, events, batch));
+    outcome = await retryUntilStopped(() => together(applying, handler, events, batch));
   } catch (error) {
     const [event] = events;
     if (event === undefined || hasCode(error, 'DATABASE_UNREACHABLE')) throw error;
@@ -122,7 +122,7 @@ export async function* applyInTransaction(
         yield* applyInTransaction(applying, handler, events.slice(events.length >> 1), batch);
       return;
     }
-    outcome = await endure(() =>
+    outcome = await retryUntilStopped(() =>
       inbox.transaction(async (tx) => {
         const alone = await startOutcome(inbox, tx, events);
         if (alone.admit(event)) alone.fail(event.failure(error, retry));
@@ -135,12 +135,12 @@ export async function* applyInTransaction(
 
 /** The work comes first and its record after, so a kill between them repeats the work. */
 export async function* applyOutside(
-  { inbox, retry, endure, signal }: Applying,
+  { inbox, retry, retryUntilStopped, signal }: Applying,
   { handle, concurrency = DEFAULT_EXEC_CONCURRENCY }: External,
   events: readonly Incoming[],
   batch: Batch,
 ): AsyncGenerator<Outcome> {
-  const outcome = await endure(() => startOutcome(inbox, inbox.db, events));
+  const outcome = await retryUntilStopped(() => startOutcome(inbox, inbox.db, events));
   if (outcome === undefined) return;
   // Copies of a key share the first one's lane, so that they never run side by side.
   const laneOf = new Map(events.toReversed().map(({ name, lane }) => [name, lane]));
@@ -157,5 +157,6 @@ export async function* applyOutside(
       }
     }
   });
-  if (await endure(() => inbox.transaction((tx) => outcome.record(inbox, tx, batch)))) yield outcome;
+  if (await retryUntilStopped(() => inbox.transaction((tx) => outcome.record(inbox, tx, batch))))
+    yield outcome;
 }

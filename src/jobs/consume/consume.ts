@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import type { Sql } from '../../db/database.js';
 import { RmqtxError } from '../../model/errors.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
 import { Inbox } from '../../store/inbox/inbox.js';
 import { Positions, rewind } from '../../store/inbox/positions.js';
-import type { Endurance } from '../../util/retry.js';
+import { patienceOf, type ServiceRetrying } from '../../util/retry.js';
 import type { Context } from '../context.js';
 import { Consumer } from './consumer.js';
 import { ProxyFeed, startGroupAtOldest } from './proxy-feed.js';
@@ -21,7 +21,7 @@ export function emptySummary(): ConsumeSummary {
 /** Throws TOPIC_NOT_FOUND. */
 export async function requireTopic(cluster: Cluster, topic: string): Promise<void> {
   validateTopic(topic);
-  await (cluster.reader ?? cluster.producer).queues(topic);
+  await (cluster.direct?.reader ?? cluster.producer).queues(topic);
 }
 
 /** Consumes a topic as one member of a group. Pass `summary` to watch the counts grow. */
@@ -32,7 +32,7 @@ export async function consume(
 ): Promise<ConsumeSummary> {
   const { cluster, ledger, clock } = context;
   const { topic, group, handler, fromStart, untilIdleMs } = options;
-  const byOffset = cluster.openReceiver === undefined;
+  const byOffset = cluster.transport === 'remoting';
   validateGroup(group);
   const goBack = async (sql: Sql, inboxId: number): Promise<void> => {
     if (byOffset) return rewind(sql, inboxId);
@@ -49,10 +49,10 @@ export async function consume(
     if (notice.kind === 'expired') summary.expired += notice.count;
     options.observe?.(notice);
   };
-  const endurance: Endurance = {
+  const retrying: ServiceRetrying = {
     clock,
     signal: options.signal ?? new AbortController().signal,
-    givesUp: untilIdleMs !== undefined,
+    patienceMs: patienceOf(untilIdleMs !== undefined),
     onOutage: (error) => observe({ kind: 'outage', error }),
   };
   const positions = new Positions(
@@ -60,7 +60,7 @@ export async function consume(
     inbox.id,
     (byOffset ? QUEUE_READER : 'grpc-') + randomBytes(8).toString('hex'),
   );
-  const feed = await openFeed(context, options, positions, endurance, observe);
+  const feed = await openFeed(context, options, positions, retrying, observe);
   const ending = new AbortController();
   let heartbeat: Promise<void> | undefined;
   try {
@@ -75,7 +75,7 @@ export async function consume(
     })();
     // One member does the retries, so that no two run the same one.
     const retries = (): boolean => members[0] === positions.memberId;
-    await new Consumer({ ...options, observe }, { inbox, feed, endurance, summary, retries }).run();
+    await new Consumer({ ...options, observe }, { inbox, feed, retrying, summary, retries }).run();
     return summary;
   } finally {
     ending.abort();
@@ -89,15 +89,16 @@ async function openFeed(
   { cluster, ledger, clock }: Context,
   { topic, group, fromStart = false }: ConsumeOptions,
   positions: Positions,
-  endurance: Endurance,
+  retrying: ServiceRetrying,
   observe: (notice: ConsumeNotice) => void,
 ): Promise<Feed> {
-  if (cluster.openReceiver !== undefined) {
+  if (cluster.transport === 'grpc') {
     await startGroupAtOldest(cluster, topic, group);
     const receiver = await cluster.openReceiver(topic, group);
     return new ProxyFeed(receiver, clock, (error) => observe({ kind: 'unreported', error }));
   }
-  const { reader, admin } = needRemoting(cluster, 'consume');
-  const tailing = { reader, group, fromStart, endurance, observe };
-  return new QueueFeed(tailing, admin, ledger.db, positions, topic, await sortedQueues(reader, topic));
+  const direct = needDirect(cluster, 'consume');
+  const { reader } = direct;
+  const tailing = { reader, group, fromStart, retrying, observe };
+  return new QueueFeed(tailing, direct, ledger.db, positions, topic, await sortedQueues(reader, topic));
 }

@@ -1,6 +1,6 @@
 import { type KeyFrom, parseKeyFrom } from '../../inspect/key-from.js';
 import type { Inbox } from '../../store/inbox/inbox.js';
-import { type Endurance, endure } from '../../util/retry.js';
+import { retryUntilStopped, type ServiceRetrying } from '../../util/retry.js';
 import { type Applying, applyInTransaction, applyOutside, type Outcome } from './apply.js';
 import { Incoming, retryOf } from './event.js';
 import type { Batch, ConsumeOptions, ConsumeSummary, Feed } from './types.js';
@@ -14,7 +14,7 @@ const BATCH_MS = 200;
 interface Parts {
   readonly inbox: Inbox;
   readonly feed: Feed;
-  readonly endurance: Endurance;
+  readonly retrying: ServiceRetrying;
   readonly summary: ConsumeSummary;
   /** Whether this member does the group's retries now. */
   retries(): boolean;
@@ -30,44 +30,44 @@ export class Consumer {
     private readonly options: ConsumeOptions,
     private readonly parts: Parts,
   ) {
-    const { inbox, endurance } = parts;
+    const { inbox, retrying } = parts;
     this.keyFrom = options.keyFrom ?? parseKeyFrom('keys');
     this.applying = {
       inbox,
       retry: options,
-      signal: endurance.signal,
-      endure: (work) => endure(endurance, work),
+      signal: retrying.signal,
+      retryUntilStopped: (work) => retryUntilStopped(retrying, work),
     };
   }
 
   async run(): Promise<void> {
-    const { inbox, feed, endurance, summary, retries } = this.parts;
-    const { clock, signal } = endurance;
+    const { inbox, feed, retrying, summary, retries } = this.parts;
+    const { clock, signal } = retrying;
     const { max = Number.POSITIVE_INFINITY, untilIdleMs = Number.POSITIVE_INFINITY } = this.options;
     const isIdle = async (): Promise<boolean> =>
       // In this order, since another member turns an unread message into a retry.
       (await feed.drained()) && (await inbox.countFailures(false)) === 0;
     let busyMs = clock.elapsedMs();
     while (!signal.aborted && summary.received < max) {
-      const due = (retries() && (await endure(endurance, () => inbox.due(this.size)))) || [];
+      const due = (retries() && (await retryUntilStopped(retrying, () => inbox.due(this.size)))) || [];
       if (due.length > 0) await this.work({ arrivals: due.map(retryOf) });
       if (signal.aborted) break;
       const count = Math.min(this.size, max - summary.received);
-      const batch = await endure(endurance, () => feed.take(count, due.length > 0 ? 0 : POLL_MS));
+      const batch = await retryUntilStopped(retrying, () => feed.take(count, due.length > 0 ? 0 : POLL_MS));
       if (batch !== undefined && (await this.work(batch))) summary.received += batch.arrivals.length;
       if (batch?.arrivals.length) busyMs = clock.elapsedMs();
       if (batch !== undefined || clock.elapsedMs() - busyMs < untilIdleMs) continue;
-      if (await endure(endurance, isIdle)) break;
+      if (await retryUntilStopped(retrying, isIdle)) break;
     }
-    summary.retrying = (await endure(endurance, () => inbox.countFailures(false))) ?? 0;
+    summary.retrying = (await retryUntilStopped(retrying, () => inbox.countFailures(false))) ?? 0;
   }
 
   /** Returns whether the whole batch is recorded, which only a stop prevents. */
   private async work(batch: Batch): Promise<boolean> {
     const { topic, handler } = this.options;
-    const { inbox, endurance } = this.parts;
+    const { inbox, retrying } = this.parts;
     const events = batch.arrivals.map((arrival) => new Incoming(topic, arrival, this.keyFrom));
-    const startMs = endurance.clock.elapsedMs();
+    const startMs = retrying.clock.elapsedMs();
     let recorded = false;
     if (handler.kind === 'print') {
       await handler.handle(events);
@@ -75,7 +75,7 @@ export class Consumer {
         if (batch.record !== undefined) await inbox.db.transaction(batch.record);
         return true;
       };
-      recorded = (await endure(endurance, record)) ?? false;
+      recorded = (await retryUntilStopped(retrying, record)) ?? false;
     } else {
       const outcomes =
         handler.kind === 'transactional'
@@ -87,7 +87,7 @@ export class Consumer {
       }
     }
     if (recorded) await batch.recorded?.();
-    const tookMs = endurance.clock.elapsedMs() - startMs;
+    const tookMs = retrying.clock.elapsedMs() - startMs;
     if (tookMs > 2 * BATCH_MS)
       this.size = Math.max(FIRST_BATCH, Math.floor((events.length * BATCH_MS) / tookMs));
     else if (tookMs < BATCH_MS && events.length * 2 > this.size)

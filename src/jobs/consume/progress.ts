@@ -1,14 +1,14 @@
-import type { Admin } from '../../broker/admin.js';
+import type { Direct } from '../../broker/cluster.js';
 import { asRmqtxError, type RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
 
 /** Makes the group known to a broker, as its first heartbeat would. */
-export async function introduceGroup(admin: Admin, broker: string, group: string): Promise<void> {
-  await admin.ensureGroup(broker, group);
+export async function introduceGroup(direct: Direct, broker: string, group: string): Promise<void> {
+  await direct.groups.ensure(broker, group);
   // mqadmin and the dashboard find a group's brokers through the route of its retry topic.
   const topic = `%RETRY%${group}`;
-  if ((await admin.topicConfig(broker, topic)) !== undefined) return;
-  await admin.putTopic(broker, topic, {
+  if ((await direct.topics.config(broker, topic)) !== undefined) return;
+  await direct.topics.put(broker, topic, {
     type: undefined,
     readQueues: 1,
     writeQueues: 1,
@@ -25,7 +25,7 @@ export class Progress {
   private failing = false;
 
   constructor(
-    private readonly admin: Admin,
+    private readonly direct: Direct,
     private readonly group: string,
     private readonly onFailure: (error: RmqtxError) => void,
   ) {}
@@ -49,17 +49,17 @@ export class Progress {
   }
 
   private async reportOne(name: string, entry: { queue: Queue; offset: number }): Promise<void> {
-    const { admin, group, introduced } = this;
+    const { direct, group, introduced } = this;
     const { queue, offset } = entry;
     // An account that may only consume can't create the group, and may not need to.
     if (!introduced.has(queue.broker))
       introduced.set(
         queue.broker,
-        introduceGroup(admin, queue.broker, group).catch(() => {}),
+        introduceGroup(direct, queue.broker, group).catch(() => {}),
       );
     await introduced.get(queue.broker);
     try {
-      await admin.commitGroupOffset(group, queue, offset);
+      await direct.groups.commitOffset(group, queue, offset);
       if (this.unreported.get(name) === entry) this.unreported.delete(name);
       this.failing &&= this.unreported.size > 0;
     } catch (error) {

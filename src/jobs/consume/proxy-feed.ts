@@ -6,16 +6,13 @@ import { introduceGroup } from './progress.js';
 import type { Batch, Feed } from './types.js';
 
 /** Left to itself, a broker may start a new group at the end of each queue. */
-export async function startGroupAtOldest(
-  { reader, admin }: Cluster,
-  topic: string,
-  group: string,
-): Promise<void> {
-  if (reader === undefined || admin === undefined) return;
+export async function startGroupAtOldest({ direct }: Cluster, topic: string, group: string): Promise<void> {
+  if (direct === undefined) return;
+  const { reader } = direct;
   for (const queue of await reader.queues(topic)) {
     if ((await reader.groupOffset(group, queue)) !== undefined) continue;
-    if (queue.queueId === 0) await introduceGroup(admin, queue.broker, group);
-    await admin.commitGroupOffset(group, queue, (await reader.range(queue)).min);
+    if (queue.queueId === 0) await introduceGroup(direct, queue.broker, group);
+    await direct.groups.commitOffset(group, queue, (await reader.range(queue)).min);
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Admin } from '../../broker/admin.js';
+import type { Direct } from '../../broker/cluster.js';
 import type { Database } from '../../db/database.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import type { Position, Positions } from '../../store/inbox/positions.js';
@@ -25,20 +25,20 @@ export class QueueFeed implements Feed {
 
   constructor(
     private readonly tailing: Tailing,
-    admin: Admin,
+    direct: Direct,
     private readonly db: Database,
     private readonly positions: Positions,
     private readonly topic: string,
     private queues: readonly Queue[],
   ) {
-    this.progress = new Progress(admin, tailing.group, (error) =>
+    this.progress = new Progress(direct, tailing.group, (error) =>
       tailing.observe({ kind: 'unreported', error }),
     );
-    this.routedMs = tailing.endurance.clock.elapsedMs();
+    this.routedMs = tailing.retrying.clock.elapsedMs();
   }
 
   async take(count: number, waitMs: number): Promise<Batch | undefined> {
-    const { clock } = this.tailing.endurance;
+    const { clock } = this.tailing.retrying;
     if (clock.elapsedMs() - this.rebalancedMs >= REBALANCE_MS) await this.rebalance();
     if (this.readyTails().length === 0) {
       this.waker = new AbortController();
@@ -129,7 +129,7 @@ export class QueueFeed implements Feed {
     if (tails.size !== before) tailing.observe({ kind: 'queues', held: tails.size, total: queues.length });
     void this.progress.report();
     this.refreshRoute();
-    this.rebalancedMs = tailing.endurance.clock.elapsedMs();
+    this.rebalancedMs = tailing.retrying.clock.elapsedMs();
   }
 
   private drop(name: string): void {
@@ -138,7 +138,7 @@ export class QueueFeed implements Feed {
   }
 
   private refreshRoute(): void {
-    const nowMs = this.tailing.endurance.clock.elapsedMs();
+    const nowMs = this.tailing.retrying.clock.elapsedMs();
     if (nowMs - this.routedMs < ROUTE_LIFE_MS) return;
     this.routedMs = nowMs;
     sortedQueues(this.tailing.reader, this.topic).then(

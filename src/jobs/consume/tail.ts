@@ -4,7 +4,7 @@ import type { Reader } from '../../broker/reader.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import type { Position } from '../../store/inbox/positions.js';
-import { type Endurance, endure } from '../../util/retry.js';
+import { retryUntilStopped, type ServiceRetrying } from '../../util/retry.js';
 import { positionAfter, readOn, type Stretch } from './read-on.js';
 import type { ConsumeNotice } from './types.js';
 
@@ -15,7 +15,7 @@ export interface Tailing {
   readonly reader: Reader;
   readonly group: string;
   readonly fromStart: boolean;
-  readonly endurance: Endurance;
+  readonly retrying: ServiceRetrying;
   observe(notice: ConsumeNotice): void;
 }
 
@@ -71,7 +71,7 @@ export class Tail {
     const { reader, observe } = tailing;
     const { signal } = this.stopper;
     const patiently = <Result>(work: () => Promise<Result>): Promise<Result | undefined> =>
-      endure({ ...tailing.endurance, signal }, () => work().catch(asOutage));
+      retryUntilStopped({ ...tailing.retrying, signal }, () => work().catch(asOutage));
 
     let position = await patiently(() => startOf(tailing, queue, saved));
     if (position === undefined) return;

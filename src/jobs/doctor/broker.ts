@@ -1,4 +1,4 @@
-import type { BrokerInfo, BrokerSettings } from '../../broker/admin.js';
+import type { BrokerInfo, BrokerSettings } from '../../broker/brokers.js';
 import type { Reader } from '../../broker/reader.js';
 import { discardAfterMs } from '../../inspect/check-schedule.js';
 import type { Ports } from '../context.js';
@@ -9,10 +9,13 @@ import { checkSkew } from './skew.js';
 const SHORT_OUTAGE_MS = 120_000;
 
 /** The first diagnosis says whether the master can be asked at all. */
-export async function checkBroker({ admin, reader, clock }: Ports, broker: BrokerInfo): Promise<Diagnosis[]> {
+export async function checkBroker(
+  { brokers, reader, clock }: Ports,
+  broker: BrokerInfo,
+): Promise<Diagnosis[]> {
   const { name, address } = broker;
   const reached = await examine('broker', async () => {
-    await admin.ping(name);
+    await brokers.ping(name);
     return ok('broker', `${name}, advertised as ${address}, answers and lets us in`);
   });
   if (!passed(reached)) {
@@ -25,12 +28,12 @@ export async function checkBroker({ admin, reader, clock }: Ports, broker: Broke
     ...reached,
     ...(await examine(
       'outage',
-      async () => judgeSettings(name, await admin.settings(name)),
+      async () => judgeSettings(name, await brokers.settings(name)),
       'its timers are unknown',
     )),
     ...(await examine(
       'clock',
-      () => checkSkew(name, () => admin.brokerNowMs(name), clock),
+      () => checkSkew(name, () => brokers.nowMs(name), clock),
       'its clock is unknown',
     )),
     ...(await examine(

@@ -1,5 +1,5 @@
 import { parseAddress } from '../../broker/address.js';
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import { DEFAULT_NAMESRV, openCluster } from '../../broker/open.js';
 import type { ClusterOptions } from '../../broker/options.js';
 import { groupsOf } from '../../inspect/checkers.js';
@@ -83,8 +83,8 @@ async function examineLedger(options: DoctorOptions, subject: Subject, clock: Cl
 
 async function checkCluster(cluster: Cluster, subject: Subject, clock: Clock): Promise<Diagnosis[]> {
   const { ledger, topics, groups, overdue } = subject;
-  const ports = { ...needRemoting(cluster, 'doctor'), clock };
-  const brokers = await ports.admin.brokers();
+  const ports = { ...needDirect(cluster, 'doctor'), clock };
+  const brokers = await ports.brokers.list();
   const ofBrokers = await Promise.all(brokers.map((broker) => checkBroker(ports, broker)));
   const reached = brokers.filter((_, index) => passed(ofBrokers[index]?.slice(0, 1) ?? []));
   const names = reached.map(({ name }) => name);
@@ -95,7 +95,7 @@ async function checkCluster(cluster: Cluster, subject: Subject, clock: Clock): P
   }
   if (names.length === 0) return diagnoses;
   for (const topic of topics) diagnoses.push(...(await checkTopic(ports, names, topic)));
-  if (groups.length > 0) return [...diagnoses, ...(await checkCheckers(ports.admin, names, groups, overdue))];
+  if (groups.length > 0) return [...diagnoses, ...(await checkCheckers(ports, names, groups, overdue))];
   return [
     ...diagnoses,
     ok('checker', "not looked for: there is no ledger's group; name a service's with --group"),

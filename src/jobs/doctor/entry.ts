@@ -1,5 +1,4 @@
-import type { Admin } from '../../broker/admin.js';
-import type { Cluster } from '../../broker/cluster.js';
+import type { Cluster, Direct } from '../../broker/cluster.js';
 import type { ClusterOptions } from '../../broker/options.js';
 import { brokerNames } from '../../inspect/broker-names.js';
 import { hasCode } from '../../model/errors.js';
@@ -19,7 +18,7 @@ export async function checkNameServers(
   const answers = await Promise.allSettled(
     addresses.map(async (address) => {
       const cluster = await openCluster({ ...options, namesrv: [address], endpoints: undefined });
-      return brokerNames(cluster.admin as Admin).finally(() => cluster.close());
+      return brokerNames(cluster.direct as Direct).finally(() => cluster.close());
     }),
   );
   const all = new Set(answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : [])));

@@ -1,4 +1,4 @@
-import type { Admin } from '../../broker/admin.js';
+import type { Direct } from '../../broker/cluster.js';
 import { weakSettings } from '../../db/durability.js';
 import { checkSqliteIntegrity } from '../../db/sqlite/integrity.js';
 import { findCheckers } from '../../inspect/checkers.js';
@@ -47,13 +47,13 @@ export async function checkLedger({ db, events }: Ledger, clock: Clock): Promise
 }
 
 export function checkCheckers(
-  admin: Admin,
+  direct: Direct,
   brokers: readonly string[],
   groups: readonly string[],
   overdue: boolean,
 ): Promise<Diagnosis[]> {
   const look = async (): Promise<Diagnosis[]> => {
-    const { checkers, gaps } = await findCheckers(admin, brokers, groups);
+    const { checkers, gaps } = await findCheckers(direct, brokers, groups);
     return groups.map((group) => {
       const gap = gaps.find((each) => each.group === group);
       const online = checkers.filter((each) => each.group === group).length;

@@ -1,17 +1,17 @@
-import type { TopicConfig } from '../../broker/admin.js';
+import type { TopicConfig } from '../../broker/topics.js';
 import type { Ports } from '../context.js';
 import { suits } from '../topic/topic.js';
 import { type Diagnosis, examine, fail, ok, warn } from './diagnosis.js';
 
 export function checkTopic(ports: Ports, brokers: readonly string[], topic: string): Promise<Diagnosis[]> {
-  const { admin, reader } = ports;
+  const { topics, reader } = ports;
   return examine('topic', async () => {
     const routed = new Set((await reader.queues(topic)).map(({ broker }) => broker));
-    const agreed = await admin.route(topic);
+    const agreed = await topics.route(topic);
     const onBroker = async (broker: string): Promise<Diagnosis[]> => [
       ...(await examine(
         'topic',
-        async () => judgeTopic(topic, broker, await admin.topicConfig(broker, topic), agreed.has(broker)),
+        async () => judgeTopic(topic, broker, await topics.config(broker, topic), agreed.has(broker)),
         `the type of ${topic} is unknown`,
       )),
       ...(routed.has(broker) ? await checkGrants(ports, broker, topic) : []),
@@ -58,12 +58,12 @@ function judgeTopic(
 }
 
 /** One key rarely needs every grant, so only a key that can do nothing with the topic is a failure. */
-async function checkGrants({ admin, reader }: Ports, broker: string, topic: string): Promise<Diagnosis[]> {
+async function checkGrants({ topics, reader }: Ports, broker: string, topic: string): Promise<Diagnosis[]> {
   const queue = { topic, broker, queueId: 0 };
   const probe = (act: string, work: () => Promise<unknown>): Promise<Diagnosis[]> =>
     examine('grants', () => work().then(() => []), `this key cannot ${act} ${topic}`);
   const refusals = [
-    ...(await probe('send to', () => admin.requirePublish(broker, topic))),
+    ...(await probe('send to', () => topics.requirePublish(broker, topic))),
     ...(await probe('read', () => Promise.all([reader.pull(queue, 0, 1), reader.range(queue)]))),
   ];
   if (refusals.length === 0) return [ok('grants', `${broker} refused no request for ${topic}`)];

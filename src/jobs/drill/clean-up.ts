@@ -1,4 +1,4 @@
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import { allFinished } from '../../util/collections.js';
 import { deleteTopic } from '../topic/topic.js';
@@ -25,12 +25,12 @@ export function removeTopic(cluster: Cluster, topic: string): Promise<RmqtxError
 
 /** Removes the consumer group that has its topic's name. */
 export function removeGroup(cluster: Cluster, group: string): Promise<RmqtxError | undefined> {
-  const { admin } = needRemoting(cluster, 'a drill');
+  const direct = needDirect(cluster, 'a drill');
   // What a gRPC consumer didn't acknowledge goes to a topic with one of two names. 4.9 refuses the second.
-  const suffixes = cluster.openReceiver === undefined ? [''] : ['', `_${group}`, `+${group}`];
+  const suffixes = cluster.transport === 'remoting' ? [''] : ['', `_${group}`, `+${group}`];
   const retryTopics = suffixes.map((suffix) => `%RETRY%${group}${suffix}`);
   return tryRemoving(`consumer group ${group}`, 'remove it with mqadmin deleteSubGroup', async () => {
-    await allFinished((await admin.brokers()).map(({ name }) => admin.deleteGroup(name, group)));
-    await allFinished(retryTopics.map((topic) => admin.deleteTopic(topic)));
+    await allFinished((await direct.brokers.list()).map(({ name }) => direct.groups.delete(name, group)));
+    await allFinished(retryTopics.map((topic) => direct.topics.delete(topic)));
   });
 }

@@ -112,7 +112,7 @@ export async function playConsumer(
     return tx.run(`INSERT INTO ${EFFECTS_TABLE} VALUES (?)`, [event.key]);
   };
   // Over remoting the position commits with the work, so only a rewind brings the message again.
-  const fromStart = !crash && cluster.openReceiver === undefined;
+  const fromStart = !crash && cluster.transport === 'remoting';
   const { received, duplicates } = await consume(
     { ...context, ledger: await ledgerOn(db, false, clock) },
     { topic, group: topic, handler: { kind: 'transactional', handle }, max: 1, fromStart },

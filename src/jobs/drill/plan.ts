@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import {
   type CheckSchedule,
   checkSchedules,
@@ -41,12 +41,12 @@ function estimateMs(
 
 /** Reads the brokers' check intervals. It changes nothing. */
 export async function planDrill(cluster: Cluster, wanted: readonly WindowName[]): Promise<DrillPlan> {
-  const { admin } = needRemoting(cluster, "making and reading the drill's topics");
-  const brokers = (await admin.brokers()).map(({ name }) => name);
-  const told = await checkSchedules(admin, brokers);
+  const direct = needDirect(cluster, "making and reading the drill's topics");
+  const brokers = (await direct.brokers.list()).map(({ name }) => name);
+  const told = await checkSchedules(direct, brokers);
   const schedule = slowestOf(brokers.map((broker) => told.get(broker) ?? DEFAULT_SCHEDULE));
   const windows = [...new Set(wanted)];
-  const proxied = !cluster.producer.confirmsEnds;
+  const proxied = cluster.transport === 'grpc';
   return {
     prefix: `rmqtx-drill-${randomBytes(4).toString('hex')}`,
     windows,

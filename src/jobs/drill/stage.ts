@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import type { ClusterOptions } from '../../broker/options.js';
 import { scanQueue } from '../../broker/scan.js';
 import type { CheckSchedule } from '../../inspect/check-schedule.js';
@@ -75,7 +75,7 @@ export class Stage {
 
   /** Every record on the topic, whatever its key or marker. */
   async copies(): Promise<number> {
-    const { reader } = needRemoting(this.venue.cluster, 'a drill');
+    const { reader } = needDirect(this.venue.cluster, 'a drill');
     let copies = 0;
     for (const queue of await reader.queues(this.topic)) {
       const { min, max } = await reader.range(queue);

@@ -1,4 +1,4 @@
-import type { BrokerSettings } from '../../broker/admin.js';
+import type { BrokerSettings } from '../../broker/brokers.js';
 import type { HalfRecord } from '../../broker/reader.js';
 import { RmqtxError } from '../../model/errors.js';
 import type { Ports } from '../context.js';
@@ -42,7 +42,7 @@ function nameOf({ half }: HalfRecord): string {
  * So a half that was stored that recently counts only if it is still there afterwards.
  */
 export async function gatherPending<Kept>(
-  { reader, admin, clock }: Ports,
+  { reader, brokers, clock }: Ports,
   where: { broker: string; topic: string | undefined; settings: BrokerSettings; signal?: AbortSignal },
   keep: Keep<Kept>,
 ): Promise<Kept[]> {
@@ -56,7 +56,7 @@ export async function gatherPending<Kept>(
     return kept;
   });
   if (first.size === 0 || settings.endLagMs === 0) return [...first.values()];
-  const quietMs = ((await admin.brokerNowMs(broker)) ?? newestMs) - CLOCK_GRAIN_MS - newestMs;
+  const quietMs = ((await brokers.nowMs(broker)) ?? newestMs) - CLOCK_GRAIN_MS - newestMs;
   if (quietMs > settings.endLagMs) return [...first.values()];
   await clock.sleep(settings.endLagMs - Math.max(0, quietMs), signal);
   return [...(await read((record) => (first.has(nameOf(record)) ? keep(record) : undefined))).values()];

@@ -1,4 +1,4 @@
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import type { HalfRecord } from '../../broker/reader.js';
 import { brokerNames } from '../../inspect/broker-names.js';
 import { asRmqtxError, type RmqtxError } from '../../model/errors.js';
@@ -28,13 +28,14 @@ export async function listHalves(
   const { topic, group, keyFrom, discarded, signal } = filter;
   if (topic !== undefined) validateTopic(topic);
   if (group !== undefined) validateGroup(group);
-  const { reader, admin } = needRemoting(cluster, 'listing halves');
-  const brokers = await brokerNames(admin);
+  const direct = needDirect(cluster, 'listing halves');
+  const { reader } = direct;
+  const brokers = await brokerNames(direct);
   const forgetful: string[] = [];
   let keyCandidates: string[] | undefined;
 
   const onBroker = async (broker: string): Promise<HalfSummary[]> => {
-    const settings = await admin.settings(broker).catch(async (error: unknown) => {
+    const settings = await direct.brokers.settings(broker).catch(async (error: unknown) => {
       // If the halves are out of bounds too, theirs is the grant to name.
       await reader.pendingHalves(broker, topic)[Symbol.asyncIterator]().next();
       throw error;
@@ -47,7 +48,7 @@ export async function listHalves(
       return summary;
     };
     if (discarded) return [...(await gather(reader.discardedHalves(broker, topic), keep, signal)).values()];
-    return gatherPending({ reader, admin, clock }, { broker, topic, settings, signal }, keep);
+    return gatherPending({ ...direct, clock }, { broker, topic, settings, signal }, keep);
   };
 
   const results = await Promise.allSettled(brokers.map(onBroker));

@@ -63,7 +63,7 @@ function withoutPayload(record: HalfRecord): HalfRecord {
 }
 
 export async function readDiscards(
-  { reader, admin, clock }: Ports,
+  { reader, clock, ...direct }: Ports,
   brokers: readonly string[],
   request: ResumeRequest,
 ): Promise<Discards> {
@@ -71,7 +71,7 @@ export async function readDiscards(
   const asked = new Set(request.keys);
   const found: Discards = { candidates: [], forgetful: [] };
   for (const broker of brokers) {
-    const settings = await admin.settings(broker);
+    const settings = await direct.brokers.settings(broker);
     if (settings.rocksDbTransactions) found.forgetful.push(broker);
     const keep = (record: HalfRecord): Candidate | undefined => {
       const { half } = record;

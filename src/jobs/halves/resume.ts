@@ -1,4 +1,4 @@
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import { brokerNames } from '../../inspect/broker-names.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
@@ -44,8 +44,8 @@ export async function resumeHalves(
 ): Promise<ResumeReport> {
   validateTopic(options.topic);
   if (options.group !== undefined) validateGroup(options.group);
-  const ports = { ...needRemoting(cluster, 'resuming halves'), clock };
-  const brokers = await brokerNames(ports.admin);
+  const ports = { ...needDirect(cluster, 'resuming halves'), clock };
+  const brokers = await brokerNames(ports);
   await ports.reader.queues(options.topic);
   const startMs = clock.nowMs();
   const { candidates, forgetful, keyCandidates = [] } = await readDiscards(ports, brokers, options);
@@ -73,10 +73,10 @@ export async function resumeHalves(
   return report(error);
 }
 
-async function missingChecker({ admin }: Ports, due: readonly Candidate[]): Promise<RmqtxError | undefined> {
+async function missingChecker(direct: Ports, due: readonly Candidate[]): Promise<RmqtxError | undefined> {
   for (const [same] of groupBy(due, ({ record }) => `${record.broker} ${record.group}`).values()) {
     const { broker, group } = (same as Candidate).record;
-    if ((await admin.producers(broker, group)).length > 0) continue;
+    if ((await direct.brokers.producers(broker, group)).length > 0) continue;
     return new RmqtxError(
       'FAILED',
       `no checker of group ${group} is online on ${broker}, so resumed halves would only be discarded again`,
@@ -88,7 +88,7 @@ async function missingChecker({ admin }: Ports, due: readonly Candidate[]): Prom
 
 /** Never retries: a request that timed out may have taken effect. */
 async function resumeAll(
-  { admin }: Ports,
+  direct: Ports,
   due: readonly Candidate[],
   signal: AbortSignal | undefined,
 ): Promise<RmqtxError | undefined> {
@@ -98,7 +98,7 @@ async function resumeAll(
     await Promise.all(
       batch.map(async (candidate) => {
         try {
-          await admin.resumeHalf(candidate.record);
+          await direct.brokers.resumeHalf(candidate.record);
           candidate.outcome = 'resumed';
         } catch (cause) {
           candidate.outcome = 'failed';

@@ -1,4 +1,4 @@
-import type { BrokerSettings } from '../../broker/admin.js';
+import type { BrokerSettings } from '../../broker/brokers.js';
 import type { Message } from '../../broker/message.js';
 import type { HalfRecord } from '../../broker/reader.js';
 import type { KeyFrom } from '../../inspect/key-from.js';

@@ -1,11 +1,11 @@
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import { RmqtxError } from '../../model/errors.js';
 import { CLAIM_USABLE_MS } from '../../model/state.js';
 import { OutboxClaim } from '../../store/outbox/claim.js';
 import type { Outbox, OutboxRow } from '../../store/outbox/outbox.js';
 import type { RetryOptions } from '../../util/backoff.js';
 import type { Clock } from '../../util/clock.js';
-import { type Endurance, endure, OUTAGE_PATIENCE_MS } from '../../util/retry.js';
+import { OUTAGE_PATIENCE_MS, patienceOf, retryUntilStopped, type ServiceRetrying } from '../../util/retry.js';
 import { Window } from '../send/window.js';
 import { type Published, publish } from './publish.js';
 import { Routes } from './routes.js';
@@ -56,7 +56,7 @@ export async function relay(
 class Relay {
   private readonly claim: OutboxClaim;
   private readonly routes: Routes;
-  private readonly endurance: Endurance;
+  private readonly retrying: ServiceRetrying;
   private readonly window = new Window(MAX_IN_FLIGHT);
   private publishing: boolean | undefined;
   private renewedMs = 0;
@@ -74,23 +74,23 @@ class Relay {
   ) {
     const { cluster, outbox, clock } = context;
     this.claim = new OutboxClaim(outbox.db, outbox.id);
-    this.routes = new Routes(cluster.producer, needRemoting(cluster, 'relay').admin, outbox, clock);
-    this.endurance = {
+    this.routes = new Routes(cluster.producer, needDirect(cluster, 'relay'), outbox, clock);
+    this.retrying = {
       clock,
       signal: options.signal ?? new AbortController().signal,
-      givesUp: options.untilIdleMs !== undefined,
+      patienceMs: patienceOf(options.untilIdleMs !== undefined),
       onOutage: (error) => options.observe?.({ kind: 'outage', error }),
     };
   }
 
   async run(): Promise<void> {
-    const { clock, signal } = this.endurance;
+    const { clock, signal } = this.retrying;
     const { untilIdleMs = Number.POSITIVE_INFINITY } = this.options;
     let busyMs = clock.elapsedMs();
     try {
       while (!signal.aborted) {
-        const state = await endure(this.endurance, () => this.step());
-        if (this.stalledBy !== undefined && this.endurance.givesUp) throw this.stalledBy;
+        const state = await retryUntilStopped(this.retrying, () => this.step());
+        if (this.stalledBy !== undefined && Number.isFinite(this.retrying.patienceMs)) throw this.stalledBy;
         if (state !== 'idle') busyMs = clock.elapsedMs();
         else if (clock.elapsedMs() - busyMs >= untilIdleMs) return;
         if (state !== 'worked') await clock.sleep(POLL_MS, signal);
@@ -115,7 +115,7 @@ class Relay {
     if (!(await this.keepClaim())) return 'waiting';
     // A send that starts this soon after a renewal is answered or timed out before the claim expires.
     const mayStart = (): boolean =>
-      !this.endurance.signal.aborted && clock.elapsedMs() - this.renewedMs < CLAIM_USABLE_MS;
+      !this.retrying.signal.aborted && clock.elapsedMs() - this.renewedMs < CLAIM_USABLE_MS;
     const published = await publish(
       { producer: cluster.producer, window: this.window, outbox: outbox.name, routes, mayStart },
       rows,
@@ -151,7 +151,7 @@ class Relay {
     for (const { row, kind } of unsent) if (kind !== 'busy') this.routes.distrust(row.topic);
     const failures = unsent.map((each) => failureFor(each, this.options, nowMs - this.outage.sinceMs));
     // Repeated here, since another step would send the rows again.
-    const marked = await endure(this.endurance, () =>
+    const marked = await retryUntilStopped(this.retrying, () =>
       outbox.db.transaction(async (tx) => {
         await outbox.markFailed(tx, failures);
         return outbox.markSent(tx, sent);

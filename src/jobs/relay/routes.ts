@@ -1,4 +1,4 @@
-import type { Admin } from '../../broker/admin.js';
+import type { Direct } from '../../broker/cluster.js';
 import type { Producer } from '../../broker/producer.js';
 import { asRmqtxError, hasCode, RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
@@ -25,7 +25,7 @@ export class Routes {
 
   constructor(
     private readonly producer: Producer,
-    private readonly admin: Admin,
+    private readonly direct: Direct,
     private readonly outbox: Outbox,
     private readonly clock: Clock,
   ) {}
@@ -79,7 +79,7 @@ export class Routes {
   private async whyMissing(topic: string, error: RmqtxError): Promise<RmqtxError> {
     const pinned = (await pinnedQueues(this.outbox, topic)) ?? [];
     try {
-      const up = (await this.admin.brokers())
+      const up = (await this.direct.brokers.list())
         .filter(({ address }) => address !== undefined)
         .map(({ name }) => name);
       if (up.length === 0) return away('every broker');

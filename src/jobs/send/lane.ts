@@ -3,7 +3,7 @@ import { RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
 import type { KnownQueue } from '../../store/ledger/catalog.js';
-import { throughOutage } from '../../util/retry.js';
+import { retry } from '../../util/retry.js';
 import type { Context } from '../context.js';
 import { rememberRoute } from '../remember-route.js';
 import { requireTransactional } from '../topic/topic.js';
@@ -93,7 +93,7 @@ export class Lane {
     const { cluster, ledger, clock } = this.context;
     const lookUp = async (): Promise<KnownQueue[]> =>
       rememberRoute(this.context, this.topic, await transactionalQueues(cluster, this.topic), this.group);
-    this.routed = await (this.topicId === 0 ? lookUp() : throughOutage(clock, signal, lookUp));
+    this.routed = await (this.topicId === 0 ? lookUp() : retry({ clock, signal }, lookUp));
     const trusted = this.trusted();
     this.queues = trusted.length > 0 ? trusted : this.routed;
     // Short runs would otherwise all start on the first queue.

@@ -4,7 +4,7 @@ import type { BusinessEvent } from '../../model/event.js';
 import type { Begun } from '../../store/ledger/begin.js';
 import type { Move, Moved } from '../../store/ledger/transitions.js';
 import type { Written } from '../../store/ledger/writer.js';
-import { throughOutage } from '../../util/retry.js';
+import { retry } from '../../util/retry.js';
 import type { Context } from '../context.js';
 import { type Done, Flight, type Local, type SendResult } from './flight.js';
 import { Lane } from './lane.js';
@@ -180,7 +180,7 @@ export class Sender implements Pipeline {
     if (intents.length + moves.length + acknowledged.length > 0) {
       const begin = { intents, decideWithinMs: this.options.decideWithinMs ?? DEFAULT_DECIDE_WITHIN_MS };
       const startMs = clock.elapsedMs();
-      await throughOutage(clock, this.stopping.signal, () =>
+      await retry({ clock, signal: this.stopping.signal }, () =>
         ledger.writer.write({ begin, moves, acknowledged }),
       ).then(
         (written) => {

@@ -26,7 +26,7 @@ export async function lookOnTopic(
   sought: readonly Sought[],
   signal?: AbortSignal,
 ): Promise<Map<number, Presence>> {
-  const { reader } = context.cluster;
+  const reader = context.cluster.direct?.reader;
   const presence = new Map<number, Presence>(
     sought.map(({ event }) => [event.attempt, { kind: reader ? 'absent' : 'unscannable' }]),
   );
@@ -109,7 +109,7 @@ async function search(
     if (missing.size === 0) return [];
   }
 
-  const searcher = { reader, admin: cluster.admin, clock: ledger.db };
+  const searcher = { reader, brokers: cluster.direct?.brokers, clock: ledger.db };
   const keptMs = await searchQueue(searcher, queue, {
     sinceMs: events.reduce((least, { startedMs }) => Math.min(least, startedMs), Number.POSITIVE_INFINITY),
     visit(page) {

@@ -94,11 +94,13 @@ async function readLedger({ db, events }: Ledger): Promise<LedgerStatus> {
 }
 
 async function askBrokers(context: Context): Promise<Pick<Status, 'coverage' | 'brokerError'>> {
-  const { admin } = context.cluster;
-  if (admin === undefined) return {};
+  const { direct } = context.cluster;
+  if (direct === undefined) return {};
   try {
     await bindCluster(context, false);
-    return { coverage: await findCheckers(admin, await brokerNames(admin), await groupsOf(context.ledger)) };
+    return {
+      coverage: await findCheckers(direct, await brokerNames(direct), await groupsOf(context.ledger)),
+    };
   } catch (error) {
     return { brokerError: asRmqtxError(error) };
   }

@@ -1,5 +1,5 @@
-import { type Admin, type TopicConfig, topicNotFound } from '../../broker/admin.js';
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, type Direct, needDirect } from '../../broker/cluster.js';
+import { type TopicConfig, topicNotFound } from '../../broker/topics.js';
 import { brokerNames } from '../../inspect/broker-names.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
 import { validateTopic } from '../../model/validate.js';
@@ -42,28 +42,29 @@ export async function createTopic(
 ): Promise<CreatedTopic[]> {
   validateTopic(topic);
   validateOptions(options);
-  const { admin } = needRemoting(cluster, 'creating a topic');
-  const found = await configs(admin, topic);
+  const direct = needDirect(cluster, 'creating a topic');
+  const found = await configs(direct, topic);
   const queues = Math.max(0, ...found.map(({ config }) => config?.writeQueues ?? 0)) || DEFAULT_QUEUES;
   // Every broker is judged before any is changed.
   const plans = found.map(({ broker, config }) => plan(topic, broker, config, queues, options));
   const changes = plans.filter(({ result }) => result !== 'unchanged');
-  await Promise.all(changes.map((change) => admin.putTopic(change.broker, topic, change)));
-  await waitForRoute(admin, topic, plans, options.signal);
+  await Promise.all(changes.map((change) => direct.topics.put(change.broker, topic, change)));
+  await waitForRoute(direct, topic, plans, options.signal);
   return Promise.all(
-    plans.map(async (each) => ({ ...each, type: (await admin.topicConfig(each.broker, topic))?.type })),
+    plans.map(async (each) => ({ ...each, type: (await direct.topics.config(each.broker, topic))?.type })),
   );
 }
 
 export function listTopics(cluster: Cluster): Promise<readonly string[]> {
-  return needRemoting(cluster, 'listing topics').admin.topics();
+  return needDirect(cluster, 'listing topics').topics.list();
 }
 
 export async function describeTopic(cluster: Cluster, topic: string): Promise<DescribedTopic[]> {
   validateTopic(topic);
-  const { admin, reader } = needRemoting(cluster, 'describing a topic');
+  const direct = needDirect(cluster, 'describing a topic');
+  const { reader } = direct;
   const described: DescribedTopic[] = [];
-  for (const { broker, config } of await configs(admin, topic)) {
+  for (const { broker, config } of await configs(direct, topic)) {
     if (config === undefined) continue;
     const queues = Array.from({ length: config.readQueues }, (_, queueId) => ({ topic, broker, queueId }));
     const ranges = await Promise.all(queues.map((queue) => reader.range(queue)));
@@ -76,19 +77,19 @@ export async function describeTopic(cluster: Cluster, topic: string): Promise<De
 /** Deletes the topic with its messages, and returns the brokers that had it. A missing topic is no error. */
 export async function deleteTopic(cluster: Cluster, topic: string): Promise<string[]> {
   validateTopic(topic);
-  const { admin } = needRemoting(cluster, 'deleting a topic');
-  const found = await configs(admin, topic);
-  await admin.deleteTopic(topic);
+  const direct = needDirect(cluster, 'deleting a topic');
+  const found = await configs(direct, topic);
+  await direct.topics.delete(topic);
   return found.filter(({ config }) => config !== undefined).map(({ broker }) => broker);
 }
 
 /** Refuses a topic that is known to be missing or of another type. It passes where brokers won't tell. */
-export async function requireTransactional({ admin, producer }: Cluster, topic: string): Promise<void> {
-  if (admin === undefined) return producer.requireTransactional?.(topic);
+export async function requireTransactional({ direct, producer }: Cluster, topic: string): Promise<void> {
+  if (direct === undefined) return producer.requireTransactional?.(topic);
   const present = await Promise.all(
-    (await admin.brokers()).map(async ({ name }) => {
+    (await direct.brokers.list()).map(async ({ name }) => {
       try {
-        const config = await admin.topicConfig(name, topic);
+        const config = await direct.topics.config(name, topic);
         if (config?.type !== undefined && !suits(config.type, 'TRANSACTION')) {
           throw mismatch(topic, name, `has type ${config.type}; transactional sends need TRANSACTION`, '');
         }
@@ -109,10 +110,10 @@ function validateOptions({ queues = DEFAULT_QUEUES, type = 'transaction' }: Crea
   });
 }
 
-async function configs(admin: Admin, topic: string): Promise<{ broker: string; config?: TopicConfig }[]> {
-  const brokers = await brokerNames(admin);
+async function configs(direct: Direct, topic: string): Promise<{ broker: string; config?: TopicConfig }[]> {
+  const brokers = await brokerNames(direct);
   return Promise.all(
-    brokers.map(async (broker) => ({ broker, config: await admin.topicConfig(broker, topic) })),
+    brokers.map(async (broker) => ({ broker, config: await direct.topics.config(broker, topic) })),
   );
 }
 
@@ -150,14 +151,14 @@ export function suits(actual: string, wanted: string): boolean {
 }
 
 async function waitForRoute(
-  admin: Admin,
+  direct: Direct,
   topic: string,
   plans: readonly TopicOnBroker[],
   signal: AbortSignal | undefined,
 ): Promise<void> {
   const deadlineMs = systemClock.elapsedMs() + ROUTE_TIMEOUT_MS;
   for (let pauseMs = 5; ; pauseMs = Math.min(500, pauseMs * 2)) {
-    const route = await admin.route(topic);
+    const route = await direct.topics.route(topic);
     const late = plans.filter(({ broker, writeQueues }) => route.get(broker) !== writeQueues);
     if (late.length === 0) return;
     if (signal?.aborted || systemClock.elapsedMs() > deadlineMs) {

@@ -32,7 +32,7 @@ export async function traceHalves(
 ): Promise<Map<string, string>> {
   const { topic, keyFrom, nameOf, signal } = quarry;
   const ended = await readLog(ports, broker, quarry, fromMs, timeline);
-  const settings = await ports.admin.settings(broker);
+  const settings = await ports.brokers.settings(broker);
   const pending = await gatherPending(ports, { broker, topic, settings, signal }, (record) =>
     isOurs(record.half, quarry) ? { record, name: nameOf(record.half) } : undefined,
   );
@@ -62,13 +62,13 @@ function isOurs(half: Message, { topic, key, keyFrom }: Quarry): boolean {
 
 /** The broker appends a half again for each check, with the count raised, and for a resume, with it at 0. */
 async function readLog(
-  { reader, admin, clock }: Ports,
+  { reader, brokers, clock }: Ports,
   broker: string,
   quarry: Quarry,
   fromMs: number | undefined,
   timeline: Timeline,
 ): Promise<Map<string, string>> {
-  const log = await halfLogOf(admin, broker);
+  const log = await halfLogOf(brokers, broker);
   const range = await reader.range(log);
   const from =
     fromMs === undefined ? range.min : await offsetSince(reader, log, range, fromMs, clock.nowMs());

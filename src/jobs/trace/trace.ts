@@ -1,4 +1,4 @@
-import { type Cluster, needRemoting } from '../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../broker/cluster.js';
 import type { Message } from '../../broker/message.js';
 import { brokerNames } from '../../inspect/broker-names.js';
 import { findKeys } from '../../inspect/find-keys.js';
@@ -80,7 +80,7 @@ async function traceBrokers(
   recorded: Recorded | undefined,
   timeline: Timeline,
 ): Promise<Count> {
-  const ports = { ...needRemoting(cluster, 'reading the halves and the topic'), clock };
+  const ports = { ...needDirect(cluster, 'reading the halves and the topic'), clock };
   if (ledger !== undefined && recorded !== undefined) await bindCluster({ cluster, ledger, clock }, false);
   const routed = new Set((await ports.reader.queues(topic)).map(({ broker }) => broker));
   const nameOf = (message: Message): string =>
@@ -88,7 +88,7 @@ async function traceBrokers(
   const quarry: Quarry = { topic, key, keyFrom, nameOf, signal };
   const sinceMs = withinMs === undefined ? undefined : clock.nowMs() - withinMs;
   const halves = await Promise.all(
-    (await brokerNames(ports.admin)).map((broker) =>
+    (await brokerNames(ports)).map((broker) =>
       timeline.reading.orGap(`the halves on ${broker}`, () =>
         traceHalves(ports, broker, quarry, sinceMs ?? recorded?.firstStartedMs, timeline),
       ),

@@ -16,9 +16,9 @@ const apply = db.transaction(({ keys, body }) => {
 });
 
 const cluster = await openCluster({ namesrv: [namesrv] });
-for (const queue of await cluster.reader.queues(topic)) {
-  const { min, max } = await cluster.reader.range(queue);
-  for await (const messages of scanQueue(cluster.reader, queue, min, max)) messages.forEach(apply);
+for (const queue of await cluster.direct.reader.queues(topic)) {
+  const { min, max } = await cluster.direct.reader.range(queue);
+  for await (const messages of scanQueue(cluster.direct.reader, queue, min, max)) messages.forEach(apply);
 }
 db.close();
 await cluster.close();

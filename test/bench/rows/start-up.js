@@ -1,9 +1,9 @@
 function creating(start) {
   return async (trial) => {
-    const [{ name, cluster }] = await trial.cluster.admin.brokers();
+    const [{ name, cluster }] = await trial.cluster.direct.brokers.list();
     const topic = trial.topicName();
     const result = await start(trial, topic, cluster);
-    const config = await trial.cluster.admin.topicConfig(name, topic);
+    const config = await trial.cluster.direct.topics.config(name, topic);
     if (config?.type !== 'TRANSACTION') throw new Error(`${topic} was not created as a transaction topic`);
     return { ...result, units: 1 };
   };

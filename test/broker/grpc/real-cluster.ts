@@ -1,4 +1,4 @@
-import { type Cluster, needRemoting } from '../../../src/broker/cluster.js';
+import { type Cluster, needDirect } from '../../../src/broker/cluster.js';
 import type { Message } from '../../../src/broker/message.js';
 import { openCluster } from '../../../src/broker/open.js';
 import type { ClusterOptions } from '../../../src/broker/options.js';
@@ -16,15 +16,16 @@ export async function open(scope: Scope, options: ClusterOptions): Promise<Clust
 
 /** A new topic with one queue, so that messages are read in the order they became visible. */
 export async function newTopic(cluster: Cluster, type = 'TRANSACTION', topic = uniqueTopic()) {
-  const { admin, reader } = needRemoting(cluster, 'this test');
-  await admin.putTopic(BROKER, topic, {
+  const direct = needDirect(cluster, 'this test');
+  const { reader } = direct;
+  await direct.topics.put(BROKER, topic, {
     type,
     readQueues: 1,
     writeQueues: 1,
     readable: true,
     writable: true,
   });
-  await until(async () => (await admin.route(topic)).has(BROKER));
+  await until(async () => (await direct.topics.route(topic)).has(BROKER));
   const read = async (): Promise<Message[]> => {
     const messages: Message[] = [];
     for (;;) {

@@ -53,7 +53,7 @@ export function client(scope: Scope, namesrv: string | string[], options: Cluste
     },
     /** As `key state`, sorted. */
     async pending(topic: string): Promise<string[]> {
-      const records = await collect(cluster.reader.pendingHalves('broker-a', topic));
+      const records = await collect(cluster.direct.reader.pendingHalves('broker-a', topic));
       return records.map(({ half, state }) => `${half.keys} ${state}`).sort();
     },
   };

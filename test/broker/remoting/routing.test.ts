@@ -81,7 +81,8 @@ test.for([
   const namesrv = await fakeServer(context, (request) =>
     request.code === 106 ? { body: JSON.stringify({ brokerAddrTable }) } : { code: 17 },
   );
-  const { producer, reader } = client(context, namesrv);
+  const { producer, direct } = client(context, namesrv);
+  const { reader } = direct;
   await expect(producer.queues('Orders')).rejects.toMatchObject({ code });
   await expect(reader.queues('Orders')).rejects.toMatchObject({ code });
 });
@@ -96,7 +97,7 @@ test.for([
   const namesrv = await fakeServer(context, ({ code }) => ({
     body: JSON.stringify(code === 105 ? route : { brokerAddrTable: { a: broker(trueId) } }),
   }));
-  const { reader } = client(context, namesrv);
+  const { reader } = client(context, namesrv).direct;
   const [queue] = await reader.queues('Orders');
   const range = await reader.range(queue).catch(({ code }) => ({ max: code }));
   expect(range.max).toBe(expected);
@@ -106,7 +107,7 @@ test('sends use the masters that answer, and scans list them all', async (contex
   const brokers = { a: await refusing(context), b: await fakeServer(context, () => ({})) };
   const mq = client(context, await fakeNameServer(context, brokers));
   expect((await mq.producer.queues('Orders')).map(({ broker }) => broker)).toEqual(['b', 'b']);
-  expect((await mq.reader.queues('Orders')).map(({ broker }) => broker)).toEqual(['a', 'a', 'b', 'b']);
+  expect((await mq.direct.reader.queues('Orders')).map(({ broker }) => broker)).toEqual(['a', 'a', 'b', 'b']);
   const membership = await mq.producer.openChecks(() => {}).register([{ topic: 'Orders', group: 'g' }]);
   expect(membership).toMatchObject({ joined: ['b'], failures: [{ code: 'BROKER_UNREACHABLE' }] });
 });
@@ -119,8 +120,8 @@ test('dead and silent name servers are passed over, and partial routes are merge
     await fakeNameServer(context, { b: address }),
     await fakeNameServer(context, { a: address, b: address }),
   ]);
-  expect((await mq.admin.brokers()).map(({ name }) => name)).toEqual(['a', 'b']);
-  expect([...(await mq.admin.route('Orders'))]).toEqual([['b', 2]]);
+  expect((await mq.direct.brokers.list()).map(({ name }) => name)).toEqual(['a', 'b']);
+  expect([...(await mq.direct.topics.route('Orders'))]).toEqual([['b', 2]]);
 });
 
 test('an unreachable advertised address is named with its fixes, and can be mapped', async (context) => {
@@ -142,7 +143,7 @@ test('close fails what is in flight, and opens nothing afterwards', async (conte
   await mq.close();
   expect((await inFlight).error.code).toBe('ABORTED');
   expect(await mq.trySend(queue, 'k')).toMatchObject({ kind: 'refused', error: { code: 'ABORTED' } });
-  await expect(mq.admin.brokers()).rejects.toMatchObject({ code: 'ABORTED' });
+  await expect(mq.direct.brokers.list()).rejects.toMatchObject({ code: 'ABORTED' });
 });
 
 test('a shed read is repeated, and a denied one is not', async (context) => {
@@ -151,7 +152,7 @@ test('a shed read is repeated, and a denied one is not', async (context) => {
     context,
     await fakeNameServer(context, { a: await fakeServer(context, () => replies.shift()) }),
   );
-  const read = () => mq.reader.groupOffset('g', { topic: 'Orders', broker: 'a', queueId: 0 });
+  const read = () => mq.direct.reader.groupOffset('g', { topic: 'Orders', broker: 'a', queueId: 0 });
   expect(await read()).toBe(5);
   await expect(read()).rejects.toThrow(/wants Get on Topic:Orders and on Group:g/);
 });
@@ -163,13 +164,13 @@ test('a failure is taken neither for an empty producer group nor for a missing c
     codes.push(code);
     return code === 200 ? {} : { code: 1, remark };
   });
-  const { admin } = client(context, await fakeNameServer(context, { a: address }));
-  await expect(admin.producers('a', 'g')).rejects.toMatchObject({ code: 'BROKER_ERROR' });
-  await expect(admin.ensureGroup('a', 'g')).rejects.toMatchObject({ code: 'BROKER_ERROR' });
+  const { direct } = client(context, await fakeNameServer(context, { a: address }));
+  await expect(direct.brokers.producers('a', 'g')).rejects.toMatchObject({ code: 'BROKER_ERROR' });
+  await expect(direct.groups.ensure('a', 'g')).rejects.toMatchObject({ code: 'BROKER_ERROR' });
   remark = 'the producer group[g] not exist';
-  expect(await admin.producers('a', 'g')).toEqual([]);
+  expect(await direct.brokers.producers('a', 'g')).toEqual([]);
   remark = 'No group in this broker';
-  await admin.ensureGroup('a', 'g');
+  await direct.groups.ensure('a', 'g');
   expect(codes).toEqual([204, 352, 204, 352, 200]);
 });
 
@@ -180,7 +181,7 @@ test("callers share the broker's costly runtime info, but never an answer asked 
     if (++asked === 1) late.push(wait(), wait(), wait());
     return { body: '{}' };
   });
-  const { reader } = client(context, await fakeNameServer(context, { a: address }));
+  const { reader } = client(context, await fakeNameServer(context, { a: address })).direct;
   const wait = () => reader.dispatched('a');
   await Promise.all([wait(), wait(), wait()]);
   await Promise.all(late);

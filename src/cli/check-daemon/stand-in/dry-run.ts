@@ -11,8 +11,8 @@ import { discardsText } from './discards.js';
 import { onlineText, why } from './entries.js';
 
 export async function showAnswers(command: Command, service: Service, policy: Policy): Promise<void> {
-  const { topic, group, admin, clock } = service;
-  const { checkers } = await findCheckers(admin, await brokersOf(service), [group]);
+  const { topic, group, clock } = service;
+  const { checkers } = await findCheckers(service, await brokersOf(service), [group]);
   const online = checkers.map(({ clientId }) => clientId);
   const rulings = await previewAnswers(service, policy, 'pendingHalves');
   const answers = [...rulings].map(([{ messageId, bornMs }, ruling]) => {

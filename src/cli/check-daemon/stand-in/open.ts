@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { needRemoting } from '../../../broker/cluster.js';
+import { needDirect } from '../../../broker/cluster.js';
 import type { Service } from '../../../jobs/check/stand-in/service.js';
 import { prepareTable } from '../../../jobs/check/stand-in/table.js';
 import { systemClock as clock } from '../../../util/clock.js';
@@ -14,7 +14,7 @@ export async function withService<Result>(
   return withDatabase(location, { readOnly: true }, async (db) => {
     const askTable = await prepareTable(db, sql, clock);
     return withCluster(command, (cluster) => {
-      const ports = { ...needRemoting(cluster, '--check-sql'), producer: cluster.producer };
+      const ports = { ...needDirect(cluster, '--check-sql'), producer: cluster.producer };
       return work({ ...ports, topic, group, keyFrom, askTable, clock });
     });
   });

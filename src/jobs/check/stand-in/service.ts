@@ -1,19 +1,16 @@
-import type { Admin } from '../../../broker/admin.js';
+import type { Direct } from '../../../broker/cluster.js';
 import type { Producer } from '../../../broker/producer.js';
-import type { Reader } from '../../../broker/reader.js';
 import type { KeyFrom } from '../../../inspect/key-from.js';
 import type { Clock } from '../../../util/clock.js';
 import type { AskTable } from './table.js';
 
 /** The service that is stood in for, and the ways to reach its cluster and its table. */
-export interface Service {
+export interface Service extends Direct {
   readonly topic: string;
   readonly group: string;
   readonly keyFrom: KeyFrom;
   readonly askTable: AskTable;
   readonly producer: Producer;
-  readonly reader: Reader;
-  readonly admin: Admin;
   readonly clock: Clock;
 }
 

@@ -105,7 +105,7 @@ class StandIn {
   }
 
   private async learnSchedules(): Promise<void> {
-    this.schedules = await checkSchedules(this.service.admin, await this.judge.requireWholeRoute());
+    this.schedules = await checkSchedules(this.service, await this.judge.requireWholeRoute());
     for (const [broker, { transactionTimeoutMs, checkIntervalMs, checkMax }] of this.schedules) {
       const windowMs = transactionTimeoutMs + (checkMax - 1) * checkIntervalMs;
       if (windowMs <= this.options.minAgeMs) this.options.observe({ kind: 'short-window', broker, windowMs });
@@ -130,8 +130,8 @@ class StandIn {
 
   private async mayAnswer(): Promise<boolean> {
     if (this.options.alongside) return true;
-    const { admin, group } = this.service;
-    const { checkers } = await findCheckers(admin, await this.judge.requireWholeRoute(), [group]);
+    const { group } = this.service;
+    const { checkers } = await findCheckers(this.service, await this.judge.requireWholeRoute(), [group]);
     const clientIds = checkers.map(({ clientId }) => clientId).filter((id) => id !== this.feed.clientId);
     this.options.observe({ kind: 'others', clientIds: clientIds.sort() });
     if (clientIds.length > 0) this.term++;

@@ -1,4 +1,4 @@
-import { needRemoting } from '../../../broker/cluster.js';
+import { needDirect } from '../../../broker/cluster.js';
 import { type KeyFrom, parseKeyFrom } from '../../../inspect/key-from.js';
 import { RmqtxError } from '../../../model/errors.js';
 import { validateTopic } from '../../../model/validate.js';
@@ -78,13 +78,14 @@ class Audit {
     private readonly table: Table,
   ) {
     const { topic, source, tag, sinceMs, untilMs, consumerGroup: group, signal } = options;
-    const { reader, admin } = needRemoting(context.cluster, 'an audit');
+    const direct = needDirect(context.cluster, 'an audit');
+    const { reader } = direct;
     const anyKeys = parseKeyFrom(options.keyFrom ?? 'keys');
     const keyFrom: KeyFrom =
       tag === undefined ? anyKeys : (message) => (message.tag === tag ? anyKeys(message) : []);
     this.keyFrom = keyFrom;
     this.window = { sinceMs: sinceMs ?? ALL_TIME.sinceMs, untilMs: untilMs ?? ALL_TIME.untilMs };
-    this.scan = new TopicScan({ reader, admin, clock: context.clock }, topic, report, signal);
+    this.scan = new TopicScan({ ...direct, clock: context.clock }, topic, report, signal);
     this.consumption =
       group === undefined ? undefined : new Consumption(reader, { group, topic, keyFrom, signal });
     this.republisher =

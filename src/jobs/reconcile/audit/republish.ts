@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type Cluster, needRemoting } from '../../../broker/cluster.js';
+import { type Cluster, needDirect } from '../../../broker/cluster.js';
 import { halfLogOf } from '../../../broker/half-log.js';
 import type { StoredMessage } from '../../../broker/message.js';
 import type { HalfResult, Handle } from '../../../broker/producer.js';
@@ -60,12 +60,12 @@ export class Republisher {
     private readonly clock: Clock,
     private readonly options: RepublishOptions,
   ) {
-    this.reader = needRemoting(cluster, '--repair').reader;
+    this.reader = needDirect(cluster, '--repair').reader;
   }
 
   /** Call it before proving keys absent: an earlier half then shows as pending or delivered, and a later one here. */
   async mark(broker: string): Promise<void> {
-    const log = await halfLogOf(needRemoting(this.cluster, '--repair').admin, broker);
+    const log = await halfLogOf(needDirect(this.cluster, '--repair').brokers, broker);
     this.marks.set(log, (await this.reader.range(log)).max);
   }
 

@@ -88,8 +88,8 @@ export class TopicScan {
 
   /** A topic that was moved or made anew shows no expiry, yet knows nothing of rows older than this. */
   async reachMs(): Promise<number> {
-    const { admin, clock } = this.ports;
-    const settings = await Promise.allSettled([...this.brokers].map((broker) => admin.settings(broker)));
+    const { brokers, clock } = this.ports;
+    const settings = await Promise.allSettled([...this.brokers].map((broker) => brokers.settings(broker)));
     const retentions = settings.map((each) =>
       each.status === 'fulfilled' ? each.value.retentionMs : DEFAULT_RETENTION_MS,
     );

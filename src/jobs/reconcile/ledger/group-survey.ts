@@ -19,7 +19,7 @@ export async function surveyThroughGroup(
   signal: AbortSignal | undefined,
 ): Promise<void> {
   validateGroup(group);
-  if (cluster.openReceiver === undefined) {
+  if (cluster.transport === 'remoting') {
     throw new RmqtxError('USAGE', '--audit-group reads over gRPC', {
       hint: 'add --endpoints, or leave it out: with a name server, reconcile reads the whole topic',
     });

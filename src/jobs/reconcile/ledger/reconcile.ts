@@ -1,4 +1,4 @@
-import { needRemoting } from '../../../broker/cluster.js';
+import { needDirect } from '../../../broker/cluster.js';
 import { parseKeyFrom } from '../../../inspect/key-from.js';
 import { CLOCK_MARGIN_MS } from '../../../inspect/queue-search.js';
 import { RmqtxError } from '../../../model/errors.js';
@@ -116,12 +116,12 @@ class Reconciliation {
   private async topics(): Promise<string[]> {
     const { cluster, ledger } = this.context;
     const { topic, auditGroup } = this.options;
-    if (auditGroup === undefined) needRemoting(cluster, 'reconcile without --audit-group');
+    if (auditGroup === undefined) needDirect(cluster, 'reconcile without --audit-group');
     await ledger.catalog.refresh();
     if (topic === undefined) return ledger.catalog.topics();
     validateTopic(topic);
     if (ledger.catalog.topicId(topic) === undefined) {
-      await ledger.catalog.remember(topic, await (cluster.reader ?? cluster.producer).queues(topic));
+      await ledger.catalog.remember(topic, await (cluster.direct?.reader ?? cluster.producer).queues(topic));
     }
     return [topic];
   }
@@ -136,7 +136,7 @@ class Reconciliation {
     }
     const survey = new Survey(
       context,
-      needRemoting(context.cluster, 'reconcile').reader,
+      needDirect(context.cluster, 'reconcile').reader,
       topic,
       report,
       signal,
@@ -163,7 +163,7 @@ class Reconciliation {
     const { report, consumption } = this;
     const { consumerGroup: group, signal } = this.options;
     if (group === undefined) return;
-    const { reader } = needRemoting(this.context.cluster, '--consumer-group');
+    const { reader } = needDirect(this.context.cluster, '--consumer-group');
     for (const topic of topics) {
       const ofTopic = new Consumption(reader, { group, topic, keyFrom: parseKeyFrom('keys'), signal });
       await ofTopic.read(report);

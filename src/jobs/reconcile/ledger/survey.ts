@@ -56,7 +56,7 @@ export class Survey {
     this.coverage = queues && new Map(queues.map((queue) => [queue.ref, { queue, scan: undefined }]));
     if (queues === undefined) return;
 
-    const searcher = { reader, admin: context.cluster.admin, clock: context.ledger.db };
+    const searcher = { reader, brokers: context.cluster.direct?.brokers, clock: context.ledger.db };
     const nowMs = await context.ledger.db.nowMs();
     const scans = await this.sightings.scans(queues.map(({ ref }) => ref));
     const planned = await allFinished(

@@ -1,0 +1,48 @@
+import { RmqtxError } from '../model/errors.js';
+import type { HalfRecord } from './reader.js';
+
+export interface BrokerInfo {
+  readonly name: string;
+  readonly cluster: string;
+  /** The master's address as advertised; absent while only slaves are up. */
+  readonly address: string | undefined;
+}
+
+/** The few settings that rmqtx needs. The broker's full reply holds its admin password. */
+export interface BrokerSettings {
+  readonly version: string;
+  readonly transactionTimeoutMs: number;
+  readonly checkIntervalMs: number;
+  readonly checkMax: number;
+  /** How long the broker may keep an end in memory, where no reader can see it. */
+  readonly endLagMs: number;
+  readonly retentionMs: number;
+  readonly rejectsTransactions: boolean;
+  readonly rocksDbTransactions: boolean;
+  readonly flushDiskType: string;
+}
+
+export interface ProducerConnection {
+  readonly clientId: string;
+  readonly address: string;
+  readonly language: string;
+}
+
+export interface Brokers {
+  /** Looked up afresh. */
+  list(): Promise<readonly BrokerInfo[]>;
+  /** Tests the master's address and our credentials, with a request that needs no grant. */
+  ping(broker: string): Promise<void>;
+  settings(broker: string): Promise<BrokerSettings>;
+  /** The broker's wall clock, where it tells. */
+  nowMs(broker: string): Promise<number | undefined>;
+  producers(broker: string, group: string): Promise<readonly ProducerConnection[]>;
+  /** Starts the checks for a half again. The broker doesn't deduplicate: twice makes two halves. */
+  resumeHalf(record: HalfRecord): Promise<void>;
+}
+
+export function noBrokers(): RmqtxError {
+  return new RmqtxError('BROKER_UNREACHABLE', 'the name servers list no broker', {
+    hint: 'start a broker and check its namesrvAddr; a new one can take 30 s to register',
+  });
+}

@@ -1,0 +1,30 @@
+import { RmqtxError } from '../model/errors.js';
+
+export interface TopicConfig {
+  /** `TRANSACTION`, `NORMAL`, `FIFO` and so on; absent on 4.9, which has no types. */
+  readonly type: string | undefined;
+  readonly readQueues: number;
+  readonly writeQueues: number;
+  readonly readable: boolean;
+  readonly writable: boolean;
+}
+
+export interface Topics {
+  /** Users' topics only. */
+  list(): Promise<readonly string[]>;
+  config(broker: string, topic: string): Promise<TopicConfig | undefined>;
+  /** Overwrites type, queue counts and permissions without asking: read the config first. */
+  put(broker: string, topic: string, config: TopicConfig): Promise<void>;
+  /** The brokers that every reachable name server lists for the topic, with their write queue counts. */
+  route(topic: string): Promise<ReadonlyMap<string, number>>;
+  /** From every master, then from every name server. */
+  delete(topic: string): Promise<void>;
+  /** Throws PERMISSION_DENIED without Pub on the topic. It sends no message; ACL 1.0 always passes. */
+  requirePublish(broker: string, topic: string): Promise<void>;
+}
+
+export function topicNotFound(topic: string, place: string): RmqtxError {
+  return new RmqtxError('TOPIC_NOT_FOUND', `topic ${topic} does not exist on ${place}`, {
+    hint: `check the name with rmqtx topic list, and that its broker is up; or create it: rmqtx topic create ${topic}`,
+  });
+}
