@@ -29,8 +29,11 @@ export interface ProducerConnection {
 }
 
 export interface Brokers {
-  /** Looked up afresh. */
-  list(): Promise<readonly BrokerInfo[]>;
+  /**
+   * Looked up afresh. Where the name servers list several clusters, only the brokers of the one that the user
+   * named, and of those that hold `topics`. A topic whose cluster is unknown could be on any.
+   */
+  list(topics?: readonly string[]): Promise<readonly BrokerInfo[]>;
   /** Tests the master's address and our credentials, with a request that needs no grant. */
   ping(broker: string): Promise<void>;
   settings(broker: string): Promise<BrokerSettings>;

@@ -14,6 +14,8 @@ export interface TlsOptions {
 export interface ClusterOptions {
   /** Name servers as `host:port`. They give remoting, and with it reading and administration. */
   readonly namesrv?: readonly string[];
+  /** Where the name servers list several clusters: the one to work on. Brokers of the others are left alone. */
+  readonly cluster?: string;
   /** A proxy as `host:port`. Halves, ends and checks then go over gRPC. */
   readonly endpoints?: string;
   readonly namespace?: string;

@@ -23,8 +23,23 @@ export interface Topics {
   requirePublish(broker: string, topic: string): Promise<void>;
 }
 
-export function topicNotFound(topic: string, place: string): RmqtxError {
+export function topicNotFound(topic: string, place: string, nearest?: string): RmqtxError {
   return new RmqtxError('TOPIC_NOT_FOUND', `topic ${topic} does not exist on ${place}`, {
-    hint: `check the name with rmqtx topic list, and that its broker is up; or create it: rmqtx topic create ${topic}`,
+    hint:
+      nearest === undefined
+        ? `check the name with rmqtx topic list, and that its broker is up; or create it: rmqtx topic create ${topic}`
+        : `did you mean ${nearest}? rmqtx topic list shows every topic`,
   });
+}
+
+const MAX_TYPING_SLIPS = 2;
+
+/** The name that was probably meant, if `name` is one of `names` mistyped. */
+export async function nearestName(name: string, names: readonly string[]): Promise<string | undefined> {
+  const { distance } = await import('fastest-levenshtein');
+  const slips = (other: string): number => distance(name.toLowerCase(), other.toLowerCase());
+  const near = names.filter(
+    (other) => other !== name && slips(other) <= Math.min(MAX_TYPING_SLIPS, name.length / 2),
+  );
+  return near.sort((a, b) => slips(a) - slips(b))[0];
 }

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { refuseRepeats } from './shared/flag-rules.js';
 import { addGlobalOptions } from './shared/global-options.js';
 
 // Importing a CommonJS package parses it twice, which was a tenth of the time to print --help.
@@ -55,6 +56,7 @@ export async function buildProgram(load: (name: string) => boolean): Promise<Com
       if (load(name)) ((await import(`./${name}/command.js`)) as CommandModule).define(command);
     }
   }
+  refuseRepeats(program);
   return program;
 }
 

@@ -48,10 +48,14 @@ export async function findCheckers(
 }
 
 /** Whether every master has a producer of the group to ask; undefined where the cluster doesn't tell. */
-export async function isCheckerOnline({ direct }: Cluster, group: string): Promise<boolean | undefined> {
+export async function isCheckerOnline(
+  { direct }: Cluster,
+  group: string,
+  topics?: readonly string[],
+): Promise<boolean | undefined> {
   if (direct === undefined) return undefined;
   try {
-    const brokers = (await direct.brokers.list()).map(({ name }) => name);
+    const brokers = (await direct.brokers.list(topics)).map(({ name }) => name);
     return (await findCheckers(direct, brokers, [group])).gaps.length === 0;
   } catch {
     return undefined;

@@ -19,6 +19,8 @@ describe.concurrent('bad input exits 2 before any write or connection', () => {
     [['check-daemon', '--max-concurrent', '0'], /whole number/],
     [['resolve', 'Orders', 'a'], /needs a decision/],
     [['reconcile', '--since', '30'], /duration/],
+    [['reconcile', '--db', 'a.db', '--db', 'b.db', '--query', 'select 1'], /--db is given twice/],
+    [[...one, '--key=b'], /--key is given twice/],
     [['sned'], /Did you mean send/],
   ])('%j', async ([args, message], context) => {
     const cli = workspace(context);
@@ -27,4 +29,28 @@ describe.concurrent('bad input exits 2 before any write or connection', () => {
     context.expect(stderr).toMatch(/^error: .*\nhint: {2}.*\n$/);
     context.expect(readdirSync(cli.dir)).toEqual([]);
   });
+});
+
+const SECRET = 'hunter2hunter2';
+const url = `postgres://app:${SECRET}@127.0.0.1:1/shop`;
+
+test.concurrent.for([
+  [['status', `--secret-key=${SECRET}`]],
+  [['status', `-p${SECRET}`]],
+  [['status', `--ledgr=${url}`]],
+  [[url]],
+  [['topic', 'list', '-n', `mysql://app:${SECRET},${SECRET}@db/shop`]],
+  [['topic', 'describe', `mysql://app:${SECRET.repeat(9)}@db/shop`]],
+  [['send', 'Orders', '--file', url]],
+  [['status', '--ledger', url.replace('//', '/')]],
+  [['status', '--ledger', `host=db password=${SECRET}`]],
+  [['status', '--ledger', `app:${SECRET}@tcp(db:3306)/shop`]],
+  [['check-daemon', '--listen', `https://hooks.example.com/services/T1/${SECRET}`]],
+  [['topic', 'list', '--access-key', 'app'], { RMQTX_SECRET_KEY_FILE: SECRET }],
+  [['topic', 'list', '--tls-cert', '/dev/null', '--tls-key', SECRET]],
+  [['topic', 'list', '-o', SECRET], { RMQTX_SECRET_KEY: SECRET }],
+])('a misplaced secret is not printed: %j', async ([args, env], context) => {
+  const { code, stdout, stderr } = await workspace(context).run([...args, '--json'], { env });
+  context.expect(code).toBe(2);
+  context.expect(stdout + stderr).not.toContain('hunter');
 });

@@ -12,8 +12,8 @@ export class RemotingBrokers implements Brokers {
     private readonly masters: Masters,
   ) {}
 
-  list(): Promise<readonly BrokerInfo[]> {
-    return this.nameServers.brokers();
+  list(topics?: readonly string[]): Promise<readonly BrokerInfo[]> {
+    return this.nameServers.brokers(topics);
   }
 
   ping(broker: string): Promise<void> {

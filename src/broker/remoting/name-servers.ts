@@ -1,6 +1,8 @@
-import { asRmqtxError, RmqtxError } from '../../model/errors.js';
+import { asRmqtxError, quote, RmqtxError } from '../../model/errors.js';
+import { isSystemTopic } from '../../model/validate.js';
 import { type BrokerInfo, noBrokers } from '../brokers.js';
-import { topicNotFound } from '../topics.js';
+import type { ClusterOptions } from '../options.js';
+import { nearestName, topicNotFound } from '../topics.js';
 import { PERMISSION, REPLY, REQUEST } from './codes.js';
 import { Connection, type ConnectionOptions } from './connection.js';
 import { type Frame, jsonBody } from './frame.js';
@@ -24,7 +26,12 @@ interface BrokerData {
 interface Route {
   readonly brokerDatas?: BrokerData[];
   readonly queueDatas?: QueueData[];
+  readonly topicQueueMappingByBroker?: object;
 }
+
+type Options = ConnectionOptions & Pick<ClusterOptions, 'cluster'>;
+
+const PROXY_TOPIC = 'DefaultHeartBeatSyncerTopic';
 
 /** How long the others get once one name server has answered. */
 const GRACE_MS = 500;
@@ -35,14 +42,17 @@ const GRACE_MS = 500;
  */
 export class NameServers {
   private readonly addresses: readonly string[];
-  private readonly options: ConnectionOptions;
+  private readonly options: Options;
   private readonly connections = new Map<string, Connection>();
   /** Not waited for until they answer again. */
   private readonly lagging = new Set<string>();
   private readonly masters = new Map<string, string>();
+  /** The clusters that each topic has been routed to. A route forgets a broker that dies, and this doesn't. */
+  private readonly clustersOf = new Map<string, Set<string>>();
+  private hasSeenOwnCluster = false;
   private closed = false;
 
-  constructor(addresses: readonly string[], options: ConnectionOptions) {
+  constructor(addresses: readonly string[], options: Options) {
     this.addresses = [...new Set(addresses)];
     this.options = options;
   }
@@ -52,18 +62,49 @@ export class NameServers {
     return this.masters.get(broker);
   }
 
-  async brokers(): Promise<BrokerInfo[]> {
-    const replies = await this.ask(REQUEST.clusterInfo);
-    const tables = replies.map((reply) => jsonBody<{ brokerAddrTable?: Record<string, BrokerData> }>(reply));
-    return this.learn(tables.flatMap((table) => Object.values(table.brokerAddrTable ?? {})));
+  /** See `Brokers.list`. */
+  async brokers(topics: readonly string[] = []): Promise<BrokerInfo[]> {
+    const brokers = this.ofOwnCluster(await this.allBrokers());
+    const isShared = brokers.some(({ cluster }) => cluster !== brokers[0]?.cluster);
+    if (isShared) await Promise.all(topics.map((topic) => this.routes(topic)));
+    const homes = topics.map((topic) => this.clustersOf.get(topic));
+    if (homes.length === 0 || homes.includes(undefined)) return brokers;
+    return brokers.filter(({ cluster }) => homes.some((home) => home?.has(cluster)));
+  }
+
+  /** Users' topics, of every cluster. */
+  async topics(): Promise<string[]> {
+    const [replies, brokers] = await Promise.all([this.ask(REQUEST.allTopics), this.allBrokers()]);
+    const all = new Set(
+      replies.flatMap((reply) => jsonBody<{ topicList?: string[] }>(reply).topicList ?? []),
+    );
+    const builtIn = [
+      PROXY_TOPIC,
+      ...brokers.flatMap(({ name, cluster }) => [name, cluster, `${cluster}_REPLY_TOPIC`]),
+    ];
+    return [...all].filter((topic) => !isSystemTopic(topic) && !builtIn.includes(topic)).sort();
   }
 
   /** One list from each name server that answers; empty where it doesn't know the topic. */
   async routes(topic: string): Promise<QueueData[][]> {
     const replies = await this.ask(REQUEST.route, { topic });
     const routes = replies.map((reply) => (reply.code === REPLY.ok ? jsonBody<Route>(reply) : {}));
+    if (routes.some((route) => Object.keys(route.topicQueueMappingByBroker ?? {}).length > 0)) {
+      throw new RmqtxError(
+        'UNSUPPORTED',
+        `topic ${topic} is a static topic, whose queues move between brokers`,
+        {
+          hint: 'use an ordinary topic',
+        },
+      );
+    }
     this.learn(routes.flatMap(trustedBrokers));
-    return routes.map((route) => route.queueDatas ?? []);
+    const own = routes.flatMap(({ brokerDatas = [] }) => brokerDatas).filter((each) => this.isOwn(each));
+    for (const { cluster } of own)
+      this.clustersOf.set(topic, new Set(this.clustersOf.get(topic)).add(cluster));
+    const isOwn = ({ brokerName }: QueueData): boolean =>
+      this.options.cluster === undefined || own.some((each) => each.brokerName === brokerName);
+    return routes.map(({ queueDatas = [] }) => queueDatas.filter(isOwn));
   }
 
   /** Every broker that some name server lists for the topic, in order of name. */
@@ -71,8 +112,10 @@ export class NameServers {
     const all = (await this.routes(topic)).flat().sort((a, b) => a.readQueueNums - b.readQueueNums);
     if (all.length > 0) return byName(all);
     // A name server forgets a dead broker's topics, and then answers as if they never existed.
-    if ((await this.brokers()).length === 0) throw noBrokers();
-    throw topicNotFound(topic, `the cluster at ${this.addresses.join(';')}`);
+    if ((await this.brokers([topic])).length === 0) throw noBrokers();
+    const { cluster } = this.options;
+    const place = `${cluster === undefined ? 'the cluster' : `cluster ${cluster}`} at ${this.addresses.join(';')}`;
+    throw topicNotFound(topic, place, await nearestName(topic, await this.topics().catch(() => [])));
   }
 
   /** The replies of those that answer soon after the first. Throws if none does. */
@@ -105,6 +148,32 @@ export class NameServers {
   close(): void {
     this.closed = true;
     for (const connection of this.connections.values()) connection.close();
+  }
+
+  private async allBrokers(): Promise<BrokerInfo[]> {
+    const replies = await this.ask(REQUEST.clusterInfo);
+    const tables = replies.map((reply) => jsonBody<{ brokerAddrTable?: Record<string, BrokerData> }>(reply));
+    return this.learn(tables.flatMap((table) => Object.values(table.brokerAddrTable ?? {})));
+  }
+
+  private isOwn({ cluster }: { cluster: string }): boolean {
+    const isOwn = (this.options.cluster ?? cluster) === cluster;
+    this.hasSeenOwnCluster ||= isOwn;
+    return isOwn;
+  }
+
+  /** A cluster that was listed earlier is down. One that never was is more likely mistyped. */
+  private ofOwnCluster(brokers: BrokerInfo[]): BrokerInfo[] {
+    const own = brokers.filter((each) => this.isOwn(each));
+    if (this.hasSeenOwnCluster || brokers.length === 0) return own;
+    const listed = [...new Set(brokers.map(({ cluster }) => cluster))].join(', ');
+    throw new RmqtxError(
+      'USAGE',
+      `the name servers list no cluster ${quote(this.options.cluster ?? '')}, only ${listed}`,
+      {
+        hint: 'check --cluster, and that its brokers are up',
+      },
+    );
   }
 
   private async askOne(address: string, code: number, fields: Fields): Promise<Frame> {

@@ -1,4 +1,3 @@
-import { isSystemTopic } from '../../model/validate.js';
 import type { TopicConfig, Topics } from '../topics.js';
 import { PERMISSION, REPLY, REQUEST } from './codes.js';
 import { jsonBody } from './frame.js';
@@ -15,27 +14,14 @@ interface StoredTopic {
   readonly attributes?: Readonly<Record<string, string>>;
 }
 
-const PROXY_TOPIC = 'DefaultHeartBeatSyncerTopic';
-
 export class RemotingTopics implements Topics {
   constructor(
     private readonly nameServers: NameServers,
     private readonly masters: Masters,
   ) {}
 
-  async list(): Promise<readonly string[]> {
-    const [replies, brokers] = await Promise.all([
-      this.nameServers.ask(REQUEST.allTopics),
-      this.nameServers.brokers(),
-    ]);
-    const all = new Set(
-      replies.flatMap((reply) => jsonBody<{ topicList?: string[] }>(reply).topicList ?? []),
-    );
-    const builtIn = [
-      PROXY_TOPIC,
-      ...brokers.flatMap(({ name, cluster }) => [name, cluster, `${cluster}_REPLY_TOPIC`]),
-    ];
-    return [...all].filter((topic) => !isSystemTopic(topic) && !builtIn.includes(topic)).sort();
+  list(): Promise<readonly string[]> {
+    return this.nameServers.topics();
   }
 
   async config(broker: string, topic: string): Promise<TopicConfig | undefined> {

@@ -5,7 +5,18 @@ import { printResult } from '../shared/output.js';
 import type { Saved } from './saved.js';
 import { readContext } from './store.js';
 
-const COLUMNS = ['name', 'current', 'namesrv', 'endpoints', 'accessKey', 'tls', 'ledger', 'db'] as const;
+const COLUMNS = [
+  'name',
+  'current',
+  'namesrv',
+  'cluster',
+  'endpoints',
+  'accessKey',
+  'tls',
+  'ledger',
+  'ledgerSchema',
+  'db',
+] as const;
 
 export type ContextRow = Record<(typeof COLUMNS)[number], string | boolean | null>;
 
@@ -23,10 +34,12 @@ export function rowOf(name: string, current: string, saved: Saved): ContextRow {
     name,
     current: name === current,
     namesrv: saved.namesrv ?? null,
+    cluster: saved.cluster ?? null,
     endpoints: saved.endpoints ?? null,
     accessKey: saved.accessKey ?? null,
     tls: Boolean(saved.tls || saved.tlsCa || saved.tlsCert),
     ledger: withoutLogin(saved.ledger),
+    ledgerSchema: saved.ledgerSchema ?? null,
     db: withoutLogin(saved.db),
   };
 }

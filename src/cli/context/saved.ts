@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 
 export const TEXT_FIELDS = [
   'namesrv',
+  'cluster',
   'endpoints',
   'namespace',
   'addressMap',
@@ -12,6 +13,7 @@ export const TEXT_FIELDS = [
   'tlsCert',
   'tlsKey',
   'ledger',
+  'ledgerSchema',
   'db',
 ] as const;
 
@@ -58,12 +60,14 @@ export function namesOtherCluster({ namesrv = '', endpoints }: Saved, context: S
 
 /** What is given, completed from a context. */
 export function overlay(given: Saved, context: Saved): Saved {
+  const { secretKey, secretKeyFile, tlsCert, tlsKey, ledger, ledgerSchema, ...rest } = context;
+  const itsLedger = (given.ledger ?? ledger) === ledger && { ledger, ledgerSchema };
   // A ledger refuses a strange cluster by itself. Nothing else in a context can.
-  if (namesOtherCluster(given, context)) return { ledger: context.ledger, ...given };
-  const { secretKey, secretKeyFile, tlsCert, tlsKey, ...rest } = context;
+  if (namesOtherCluster(given, context)) return { ...itsLedger, ...given };
   const sameAccount = (given.accessKey ?? context.accessKey) === context.accessKey;
   return {
     ...rest,
+    ...itsLedger,
     ...(sameAccount && !given.secretKey && !given.secretKeyFile && { secretKey, secretKeyFile }),
     ...(!given.tlsCert && !given.tlsKey && { tlsCert, tlsKey }),
     ...given,

@@ -1,6 +1,8 @@
 import type { Command, CommanderError } from 'commander';
 import { asRmqtxError, type ErrorCode, RmqtxError } from '../../model/errors.js';
 import { printable } from '../../util/text.js';
+import { jsonText } from './output.js';
+import { withoutSecrets } from './secrets.js';
 
 export const EXIT = {
   ok: 0,
@@ -56,8 +58,8 @@ export function refuseUsage(message: string, hint: string): never {
 
 /** A failure as every JSON document shows it. */
 export function errorDocument(failure: unknown): { code: ErrorCode; message: string; hint: string | null } {
-  const { code, message, hint = null } = asRmqtxError(failure);
-  return { code, message, hint };
+  const { code, message, hint } = asRmqtxError(failure);
+  return { code, message: withoutSecrets(message), hint: hint === undefined ? null : withoutSecrets(hint) };
 }
 
 /** Pass `json` only while stdout is still empty: it holds one document. */
@@ -65,13 +67,19 @@ export function reportFailure(failure: unknown, json: boolean): void {
   const error = errorDocument(failure);
   const { code, message, hint } = error;
   exitWith(code);
-  if (json) process.stdout.write(`${JSON.stringify({ error })}\n`);
+  if (json) process.stdout.write(`${jsonText({ error })}\n`);
   process.stderr.write(`error: ${printable(message)}\n${hint ? `hint:  ${printable(hint)}\n` : ''}`);
 }
 
 export function parseFailure(error: CommanderError, program: Command | undefined): RmqtxError {
   const named = program?.commands.find((command) => command.name() === program.args[0]);
-  return new RmqtxError('USAGE', error.message.replace(/^error: /, '').replace('\n', ' '), {
-    hint: `see: rmqtx ${named ? `${named.name()} ` : ''}--help`,
-  });
+  const message = error.message
+    .replace(/^error: /, '')
+    // What follows the name of a mistyped option is its value, which may be a secret.
+    .replace(/^(unknown option '(?:--[\w-]*|-.)).*'/s, "$1'")
+    .replace(/\n(?=\(Did you mean)/, ' ');
+  const hint = /^unknown option '--(secret|sk)/i.test(message)
+    ? 'other users can see flags, so the secret comes from RMQTX_SECRET_KEY or RMQTX_SECRET_KEY_FILE'
+    : `see: rmqtx ${named ? `${named.name()} ` : ''}--help`;
+  return new RmqtxError('USAGE', message, { hint });
 }

@@ -4,9 +4,29 @@ import ms from 'ms';
 import { messageOf, RmqtxError } from '../../model/errors.js';
 import { MAX_BODY_BYTES } from '../../model/validate.js';
 
+const DURATION = /^\d{1,9}(\.\d+)?(ms|s|m|h|d)$/;
+
 export function durationMs(text: string): number {
-  if (/^\d{1,9}(\.\d+)?(ms|s|m|h|d)$/.test(text)) return Math.round(ms(text as ms.StringValue));
+  if (DURATION.test(text)) return Math.round(ms(text as ms.StringValue));
   throw new InvalidArgumentError('Write a duration such as 500ms, 30s, 5m or 7d.');
+}
+
+const ZONED_TIME = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)? ?(?:Z|[+-]\d\d:?\d\d)$/;
+
+/** For `--since` and `--until`: a duration ago, or a time that says its zone, as Unix milliseconds. */
+export function instantMs(text: string): number {
+  if (DURATION.test(text)) return Math.max(0, Date.now() - durationMs(text));
+  const day = ZONED_TIME.exec(text)?.[1];
+  if (day === undefined) {
+    throw new InvalidArgumentError(
+      'Write a duration such as 26h, or a time with its zone, such as 2027-01-02T15:00+08:00.',
+    );
+  }
+  // Date would read February 31 as a day in March.
+  if (!new Date(day).toJSON()?.startsWith(day)) throw new InvalidArgumentError(`There is no date ${day}.`);
+  const atMs = Date.parse(`${day}T${text.slice(day.length + 1).replace(' ', '')}`);
+  if (Number.isNaN(atMs)) throw new InvalidArgumentError('There is no such time of day or zone.');
+  return atMs;
 }
 
 export function integer(min: number, max: number): (text: string) => number {

@@ -5,6 +5,7 @@ export type Format = (typeof FORMATS)[number];
 
 export interface GlobalFlags {
   namesrv?: string;
+  cluster?: string;
   endpoints?: string;
   namespace?: string;
   addressMap?: string;
@@ -14,6 +15,7 @@ export interface GlobalFlags {
   tlsCert?: string;
   tlsKey?: string;
   ledger?: string;
+  ledgerSchema?: string;
   db?: string;
   adoptCluster?: boolean;
   context?: string;
@@ -27,6 +29,7 @@ export function addGlobalOptions(program: Command): void {
     program.addOption(variable === undefined ? option : option.env(variable));
   };
   add('-n, --namesrv <host:port>', 'name servers, joined by ; (default: 127.0.0.1:9876)', 'RMQTX_NAMESRV');
+  add('--cluster <name>', 'work on this cluster, where the name servers list several', 'RMQTX_CLUSTER');
   add('--endpoints <host:port>', 'send, check and consume through this gRPC proxy', 'RMQTX_ENDPOINTS');
   add('--namespace <name>', "a cloud service's namespace, over gRPC", 'RMQTX_NAMESPACE');
   add(
@@ -40,6 +43,7 @@ export function addGlobalOptions(program: Command): void {
   add('--tls-cert <file>', 'client certificate; implies --tls');
   add('--tls-key <file>', "the client certificate's key");
   add('--ledger <path|url>', 'SQLite file, postgres:// or mysql:// (default: ./rmqtx.db)', 'RMQTX_LEDGER');
+  add('--ledger-schema <name>', "the PostgreSQL schema of the ledger's tables", 'RMQTX_LEDGER_SCHEMA');
   add('--db <path|url>', 'your own database, for relay, audits and --check-sql', 'RMQTX_DB');
   add('--adopt-cluster', 'let the ledger work with a cluster that it has not seen');
   add(

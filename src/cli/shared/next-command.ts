@@ -3,6 +3,7 @@ import { shellWord } from '../../util/text.js';
 
 const CARRIED = [
   'namesrv',
+  'cluster',
   'endpoints',
   'namespace',
   'addressMap',
@@ -13,6 +14,7 @@ const CARRIED = [
   'tlsKey',
   'context',
   'ledger',
+  'ledgerSchema',
 ];
 
 /** A command to run next, with the connection flags that this one was given. */

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { printable } from '../../util/text.js';
 import type { Format } from './global-options.js';
+import { withoutSecrets } from './secrets.js';
 
 export type Cell = string | number | boolean | null | undefined;
 
@@ -12,25 +13,37 @@ export async function write(text: string): Promise<void> {
 
 /** A line for the person at the terminal, on stderr. */
 export function note(line: string): void {
-  process.stderr.write(`${printable(line)}\n`);
+  process.stderr.write(`${printable(withoutSecrets(line))}\n`);
+}
+
+/** The terminal's width. A pipe, and a terminal without a size, count as 80 columns. */
+export function outputWidth(): number {
+  return process.stdout.columns || 80;
 }
 
 export async function printTable(head: readonly string[], rows: readonly (readonly Cell[])[]): Promise<void> {
-  const { default: Table } = await import('cli-table3');
-  const table = new Table({ head: [...head], style: { head: [], border: [], compact: true } });
-  for (const row of rows) table.push(row.map((cell) => printable(String(cell ?? ''))));
-  await write(`${table.toString()}\n`);
+  const { tableText } = await import('./table.js');
+  const texts = rows.map((row) => row.map((cell) => printable(String(cell ?? ''))));
+  await write(tableText(head.map(printable), texts, outputWidth()));
 }
 
 export async function csvLines(rows: readonly (readonly Cell[])[]): Promise<string> {
   if (rows.length === 0) return '';
   const { default: Papa } = await import('papaparse');
+  // CSV has no escapes, so a file or a pipe gets the exact text.
+  const shown = (cell: Cell): Cell => (typeof cell === 'string' ? printable(cell) : cell);
+  const cells = process.stdout.isTTY ? rows.map((row) => row.map(shown)) : [...rows];
   // A spreadsheet would run a cell that starts with = + - or @ as a formula.
-  return `${Papa.unparse([...rows], { newline: '\n', escapeFormulae: /^[=+\-@\t\r]/ })}\n`;
+  return `${Papa.unparse(cells, { newline: '\n', escapeFormulae: /^[=+\-@\t\r]/ })}\n`;
+}
+
+/** JSON.stringify leaves C1 controls and direction marks as they are. Escaped, they parse to the same text. */
+export function jsonText(value: unknown): string {
+  return printable(JSON.stringify(value));
 }
 
 export function jsonLines(rows: readonly object[]): string {
-  return rows.map((row) => `${JSON.stringify(row)}\n`).join('');
+  return rows.map((row) => `${jsonText(row)}\n`).join('');
 }
 
 /** A row's values in the columns' order. One that has parts of its own is written as JSON. */
@@ -48,7 +61,7 @@ export async function printResult<Row extends object>(
   columns: readonly (keyof Row & string)[],
   rows: readonly Row[],
 ): Promise<void> {
-  if (format === 'json') return write(`${JSON.stringify(document)}\n`);
+  if (format === 'json') return write(`${jsonText(document)}\n`);
   if (format === 'jsonl') return write(jsonLines(rows));
   const cells = rows.map((row) => cellsOf(row, columns));
   return format === 'csv' ? write(await csvLines([columns, ...cells])) : printTable(columns, cells);

@@ -1,6 +1,6 @@
 import { printable } from '../../util/text.js';
 import type { Format } from './global-options.js';
-import { cellsOf, csvLines, jsonLines, write } from './output.js';
+import { cellsOf, csvLines, jsonLines, jsonText, write } from './output.js';
 
 /** Prints rows as they come. In JSON they are the list `name` of one document, which `end` completes. */
 export class RowStream<Row extends object> {
@@ -23,14 +23,14 @@ export class RowStream<Row extends object> {
   async end(rest: object = {}): Promise<void> {
     if (this.format === 'csv' && this.count === 0) await write(await csvLines([this.columns]));
     if (this.format !== 'json') return;
-    const whole = JSON.stringify({ [this.name]: [], ...rest });
+    const whole = jsonText({ [this.name]: [], ...rest });
     await write(`${this.count === 0 ? whole : whole.slice(whole.indexOf(']'))}\n`);
   }
 
   private async textOf(rows: readonly Row[], first: boolean): Promise<string> {
     const { format, columns } = this;
     if (format === 'jsonl') return jsonLines(rows);
-    if (format === 'json') return (first ? `{"${this.name}":[` : ',') + JSON.stringify(rows).slice(1, -1);
+    if (format === 'json') return (first ? `{"${this.name}":[` : ',') + jsonText(rows).slice(1, -1);
     const cells = rows.map((row) => cellsOf(row, columns));
     if (format === 'csv') return csvLines(first ? [columns, ...cells] : cells);
     // A table would need every row before it could choose its widths.

@@ -9,6 +9,7 @@ import { note } from './output.js';
 
 export interface Settings extends ClusterOptions {
   readonly ledger: string;
+  readonly ledgerSchema: string | undefined;
   readonly db: string | undefined;
   readonly adoptCluster: boolean;
 }
@@ -25,6 +26,7 @@ export function settingsOf(command: Command): Settings {
   return {
     ...connectionOf(saved),
     ledger: saved.ledger ?? DEFAULT_LEDGER,
+    ledgerSchema: saved.ledgerSchema,
     db: saved.db,
     adoptCluster: command.optsWithGlobals<GlobalFlags>().adoptCluster ?? false,
   };
@@ -33,11 +35,12 @@ export function settingsOf(command: Command): Settings {
 /** What flags and the environment say. */
 export function givenTo(command: Command): Saved {
   const flags = command.optsWithGlobals<GlobalFlags>();
-  const { endpoints, namespace, addressMap, accessKey, tls, tlsCa, tlsCert, tlsKey, ledger, db } = flags;
+  const { cluster, endpoints, namespace, addressMap, accessKey, tls, tlsCa, tlsCert, tlsKey } = flags;
+  const { ledger, ledgerSchema, db } = flags;
   const { NAMESRV_ADDR, RMQTX_SECRET_KEY: secretKey, RMQTX_SECRET_KEY_FILE: secretKeyFile } = process.env;
   return withoutBlanks({
-    ...{ namesrv: flags.namesrv || NAMESRV_ADDR, endpoints, namespace, addressMap },
-    ...{ accessKey, secretKey, secretKeyFile, tls, tlsCa, tlsCert, tlsKey, ledger, db },
+    ...{ namesrv: flags.namesrv || NAMESRV_ADDR, cluster, endpoints, namespace, addressMap },
+    ...{ accessKey, secretKey, secretKeyFile, tls, tlsCa, tlsCert, tlsKey, ledger, ledgerSchema, db },
   });
 }
 
@@ -61,9 +64,10 @@ export function warnIfOverruled(name: string, given: Saved, context: Saved): voi
 }
 
 export function connectionOf(saved: Saved): ClusterOptions {
-  const { namesrv, endpoints, namespace, addressMap } = saved;
+  const { namesrv, cluster, endpoints, namespace, addressMap } = saved;
   return {
     namesrv: namesrv ? listOf(namesrv) : undefined,
+    cluster,
     endpoints,
     namespace,
     addressMap: addressMap ? addressMapOf(addressMap) : undefined,
@@ -85,7 +89,7 @@ function addressMapOf(text: string): Record<string, string> {
 
 function credentialsOf({ accessKey, secretKey: text, secretKeyFile }: Saved): Credentials | undefined {
   if (!accessKey) return undefined;
-  const secretKey = text || textOf('RMQTX_SECRET_KEY_FILE', secretKeyFile)?.trim();
+  const secretKey = text || secretIn('RMQTX_SECRET_KEY_FILE', secretKeyFile)?.trim();
   if (secretKey) return { accessKey, secretKey, sessionToken: process.env.RMQTX_SESSION_TOKEN || undefined };
   throw new RmqtxError('USAGE', 'the access key has no secret', {
     hint: 'set RMQTX_SECRET_KEY, or RMQTX_SECRET_KEY_FILE to a file that holds it',
@@ -102,10 +106,22 @@ function tlsOf({ tls, tlsCa, tlsCert, tlsKey }: Saved): TlsOptions | undefined {
   return {
     ca: textOf('--tls-ca', tlsCa),
     cert: textOf('--tls-cert', tlsCert),
-    key: textOf('--tls-key', tlsKey),
+    key: secretIn('--tls-key', tlsKey),
   };
 }
 
 function textOf(flag: string, path: string | undefined): string | undefined {
   return path ? readFlagFile(flag, path).toString() : undefined;
+}
+
+/** The error leaves out the path, because the usual slip is to give the secret itself in its place. */
+function secretIn(flag: string, path: string | undefined): string | undefined {
+  try {
+    return textOf(flag, path);
+  } catch (error) {
+    const { code = 'too large' } = (error as Error).cause as NodeJS.ErrnoException;
+    throw new RmqtxError('BAD_INPUT', `${flag} does not name a file that can be read (${code})`, {
+      hint: 'give the path of a file that holds the secret, not the secret itself',
+    });
+  }
 }
