@@ -2,8 +2,9 @@ import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSyn
 import { join } from 'node:path';
 import { RmqtxError } from '../model/errors.js';
 import { type LocalCluster, startCluster } from './cluster.js';
-import { QUIET_WHEN_IDLE } from './config.js';
+import { QUIET_WHEN_IDLE, storeOf } from './config.js';
 import { withLock } from './lock.js';
+import { FIRST_BROKER } from './members.js';
 import type { LocalClusterOptions, Settings } from './options.js';
 import { CLUSTERS_FOLDER } from './paths.js';
 import { poll } from './poll.js';
@@ -31,6 +32,7 @@ interface Addresses {
   readonly version: string;
   readonly namesrv: string;
   readonly endpoints: string | null;
+  readonly controller?: string;
   readonly brokers: readonly { readonly name: string; readonly address: string }[];
 }
 
@@ -50,23 +52,32 @@ export interface UpOptions
   extends Pick<LocalClusterOptions, 'version' | 'rocketmqHome' | 'signal' | 'onStep'> {
   readonly port: number;
   readonly grpc: boolean;
+  /** A master and a slave under a controller. */
+  readonly replicas: boolean;
 }
 
 /** Starts a cluster that outlives this process, on the data of the last one, unless it is running. */
-export function bringUp({ grpc, ...options }: UpOptions): Promise<ClusterStatus & { started: boolean }> {
+export function bringUp({
+  grpc,
+  replicas,
+  ...options
+}: UpOptions): Promise<ClusterStatus & { started: boolean }> {
   const { port, signal } = options;
   const home = homeOf(port);
   const ensure = async (): Promise<ClusterStatus & { started: boolean }> => {
     const status = statusOf(port);
     if (status.running) {
-      refuseMismatch(status, grpc, options.version);
+      refuseMismatch(status, grpc, replicas, options.version);
       return { ...status, started: false };
     }
+    refuseOtherStores(port, replicas);
     await stopServers(port, 'SIGTERM');
     const cluster = await startCluster({
       ...options,
       home,
-      proxy: grpc ? 'local' : 'none',
+      // A proxy inside one replica would die with it, and serve nothing while that is the slave.
+      proxy: grpc ? (replicas ? 'cluster' : 'local') : 'none',
+      replicas: replicas ? 'controller' : undefined,
       fullSpeed: true,
       brokerSettings: { ...CHECKS_FOR_PEOPLE, ...MODEST_FILES, ...QUIET_WHEN_IDLE },
     });
@@ -111,13 +122,32 @@ export function impliedPort(): number {
   });
 }
 
-function refuseMismatch(status: ClusterStatus, grpc: boolean, version: string | undefined): void {
+function refuseMismatch(
+  status: ClusterStatus,
+  grpc: boolean,
+  replicas: boolean,
+  version: string | undefined,
+): void {
+  if (replicas) refuseOtherStores(status.port, replicas);
   const lacksProxy = grpc && status.endpoints === null;
   if (!lacksProxy && (version ?? status.version) === status.version) return;
   const difference = lacksProxy ? 'without the gRPC proxy' : `RocketMQ ${status.version}`;
   throw new RmqtxError('USAGE', `the cluster on ${status.namesrv} is already running ${difference}`, {
     hint: `stop it first: rmqtx dev down --port ${status.port}`,
   });
+}
+
+/** A controller can't take over a lone broker's log, and one replica alone may lack what the other has. */
+function refuseOtherStores(port: number, replicas: boolean): void {
+  const has = (name: string): boolean => existsSync(storeOf(homeOf(port), name));
+  if (!has(FIRST_BROKER) || has('controller') === replicas) return;
+  throw new RmqtxError(
+    'USAGE',
+    `the cluster on port ${port} was made ${replicas ? 'without' : 'with'} --replicas`,
+    {
+      hint: `choose another --port, or delete its data: rmqtx dev down --wipe --port ${port}`,
+    },
+  );
 }
 
 async function stopServers(port: number, signal: NodeJS.Signals): Promise<boolean> {
@@ -133,12 +163,16 @@ async function stopServers(port: number, signal: NodeJS.Signals): Promise<boolea
   return running.length > 0;
 }
 
-function record(port: number, { version, namesrv, endpoints, brokers, servers }: LocalCluster): void {
+function record(
+  port: number,
+  { version, namesrv, endpoints, controller, brokers, servers }: LocalCluster,
+): void {
   const content: ClusterRecord = {
     version,
     namesrv,
     endpoints: endpoints ?? null,
-    brokers: brokers.map(({ name, address }) => ({ name, address })),
+    controller,
+    brokers: brokers.map(({ brokerName, address }) => ({ name: brokerName, address })),
     servers: servers.map(({ name, address, pid = 0 }) => ({ name, address, ...identify(pid) })),
   };
   writeFileSync(`${recordFileOf(port)}.draft`, JSON.stringify(content), { flush: true });

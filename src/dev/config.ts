@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { type Member, nameServerSettings } from './members.js';
 import type { LocalClusterOptions, Settings } from './options.js';
 import { HOST, type Ports } from './ports.js';
 
@@ -37,33 +38,33 @@ export const LOG_FILES: Readonly<Record<string, string>> = {
   'conf/logback.xml': WARNINGS_ONLY.replace('ch.qos', 'org.apache.rocketmq.logging.ch.qos'),
 };
 
-export function brokerName(index: number): string {
-  return `broker-${String.fromCharCode('a'.charCodeAt(0) + index)}`;
-}
-
 export function storeOf(home: string, broker: string): string {
   return join(home, 'stores', broker);
 }
 
-export function namesrvConfig(ports: Ports): string {
-  return properties({ bindAddress: HOST, listenPort: ports.namesrv });
+export function namesrvConfig(home: string, ports: Ports, { replicas }: LocalClusterOptions): string {
+  return properties({
+    bindAddress: HOST,
+    listenPort: ports.namesrv,
+    ...nameServerSettings(home, ports, replicas),
+  });
 }
 
 export function brokerConfig(
   home: string,
   ports: Ports,
-  index: number,
+  { name, brokerName, slot, settings }: Member,
   options: LocalClusterOptions,
 ): string {
-  const store = storeOf(home, brokerName(index));
+  const store = storeOf(home, name);
   return properties({
     namesrvAddr: `${HOST}:${ports.namesrv}`,
-    brokerName: brokerName(index),
+    brokerName,
     bindAddress: HOST,
     brokerIP1: HOST,
     brokerIP2: HOST,
-    listenPort: ports.broker(index).listen,
-    haListenPort: ports.broker(index).replication,
+    listenPort: ports.broker(slot).listen,
+    haListenPort: ports.broker(slot).replication,
     storePathRootDir: store,
     storePathCommitLog: join(store, 'commitlog'),
     autoCreateTopicEnable: false,
@@ -72,6 +73,7 @@ export function brokerConfig(
     cleanFileForciblyEnable: false,
     ...(options.fullSpeed ? {} : { ...SMALL_FILES, ...QUIET_WHEN_IDLE }),
     ...(options.quickChecks ? QUICK_CHECKS : {}),
+    ...settings,
     ...options.brokerSettings,
   });
 }
@@ -102,8 +104,8 @@ export function jvmFlags(home: string, holdsBroker: boolean, options: LocalClust
     // A killed JVM would leave its counters' file behind.
     '-XX:-UsePerfData',
     '--add-exports=java.base/sun.nio.ch=ALL-UNNAMED',
-    '--add-exports=java.base/jdk.internal.ref=ALL-UNNAMED',
     '--add-opens=java.base/java.nio=ALL-UNNAMED',
+    '--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED',
     `-Drocketmq.home.dir=${home}`,
     `-Duser.home=${home}`,
     `-Djava.io.tmpdir=${join(home, 'jvm-tmp')}`,

@@ -1,5 +1,6 @@
 import { RmqtxError } from '../model/errors.js';
 import { systemClock } from '../util/clock.js';
+import { pollUntil } from '../util/retry.js';
 
 const POLL_INTERVAL_MS = 50;
 
@@ -9,13 +10,10 @@ export async function poll(
   timeoutMs: number,
   signal?: AbortSignal,
 ): Promise<boolean> {
-  const deadlineMs = systemClock.elapsedMs() + timeoutMs;
-  while (!(await done())) {
-    throwIfInterrupted(signal);
-    if (systemClock.elapsedMs() > deadlineMs) return false;
-    await systemClock.sleep(POLL_INTERVAL_MS, signal);
-  }
-  return true;
+  if (await pollUntil({ clock: systemClock, intervalMs: POLL_INTERVAL_MS, timeoutMs, signal }, done))
+    return true;
+  throwIfInterrupted(signal);
+  return false;
 }
 
 export function throwIfInterrupted(signal: AbortSignal | undefined): void {

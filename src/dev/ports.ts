@@ -9,12 +9,13 @@ const FIRST_PORT = 20_000;
 const BLOCK_SIZE = 20;
 const BLOCKS = 600;
 
-export const MAX_MASTERS = 5;
+export const MAX_BROKERS = 5;
 
 export interface Ports {
   readonly namesrv: number;
   readonly grpc: number;
   readonly proxyRemoting: number;
+  readonly controller: number;
   broker(index: number): { readonly listen: number; readonly replication: number };
   release(): void;
 }
@@ -40,6 +41,7 @@ export async function reservePorts(namesrv?: number): Promise<Ports> {
         namesrv: namesrv ?? first + 1,
         grpc: first + 2,
         proxyRemoting: first + 3,
+        controller: first + BLOCK_SIZE - 1,
         // A broker also listens two below its port.
         broker: (index) => ({ listen: first + 6 + 3 * index, replication: first + 5 + 3 * index }),
         release: () => guard.close(),

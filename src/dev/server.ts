@@ -6,7 +6,7 @@ import { poll } from './poll.js';
 import { JAVA, javaEnvironment, reasonIn } from './tools.js';
 
 /** A start takes a few seconds on an idle machine, and minutes on one that is overloaded. */
-const START_TIMEOUT_MS = 240_000;
+export const START_TIMEOUT_MS = 240_000;
 export const STOP_TIMEOUT_MS = 60_000;
 
 export interface ServerPlan {
@@ -68,6 +68,15 @@ export class Server {
   async kill(): Promise<void> {
     this.child?.kill('SIGKILL');
     await this.exited;
+  }
+
+  /** Stalls it, as a long garbage collection or a frozen machine would. */
+  pause(): void {
+    this.child?.kill('SIGSTOP');
+  }
+
+  resume(): void {
+    this.child?.kill('SIGCONT');
   }
 
   /** An orderly shutdown, which takes a broker 10 seconds or more. */

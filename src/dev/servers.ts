@@ -1,7 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { brokerConfig, brokerName, jvmFlags, namesrvConfig, proxyConfig, storeOf } from './config.js';
+import { brokerConfig, jvmFlags, namesrvConfig, proxyConfig, storeOf } from './config.js';
+import type { Member } from './members.js';
 import type { LocalClusterOptions } from './options.js';
 import { HOST, type Ports } from './ports.js';
 import { expectListener, expectRegistration } from './probe.js';
@@ -16,6 +17,8 @@ export interface Site {
 }
 
 export interface BrokerServer extends Server {
+  /** The name in routes, which replicas share. */
+  readonly brokerName: string;
   /** Kills the broker and deletes its messages, topics and offsets. `start` brings it back empty. */
   wipe(): Promise<void>;
 }
@@ -25,9 +28,11 @@ export function nameServerOf(site: Site, brokers: readonly Server[]): Server {
   return serverOf(site, site.ports.namesrv, false, {
     name: 'namesrv',
     main: ['org.apache.rocketmq.namesrv.NamesrvStartup', '-c', 'conf/namesrv.conf'],
-    configure: () => writeFileSync(join(site.home, 'conf/namesrv.conf'), namesrvConfig(site.ports)),
+    configure: () =>
+      writeFileSync(join(site.home, 'conf/namesrv.conf'), namesrvConfig(site.home, site.ports, site.options)),
     probe: async () => {
       await expectListener(site.ports.namesrv);
+      if (site.options.replicas === 'controller') await expectListener(site.ports.controller);
       for (const { pid, address } of brokers) {
         if (pid !== undefined) await expectRegistration(namesrvOf(site), address, site.options);
       }
@@ -35,19 +40,19 @@ export function nameServerOf(site: Site, brokers: readonly Server[]): Server {
   });
 }
 
-export function brokerOf(site: Site, index: number): BrokerServer {
+export function brokerOf(site: Site, member: Member): BrokerServer {
   const { home, ports, options } = site;
-  const name = brokerName(index);
+  const { name, brokerName, slot } = member;
   const file = `conf/${name}.conf`;
-  const port = ports.broker(index).listen;
-  const holdsProxy = index === 0 && options.proxy === 'local';
+  const port = ports.broker(slot).listen;
+  const holdsProxy = slot === 0 && options.proxy === 'local';
   const server = serverOf(site, port, true, {
     name,
     main: holdsProxy
       ? [...proxyMain(site, 'local'), '-bc', file]
       : ['org.apache.rocketmq.broker.BrokerStartup', '-c', file],
     configure: () => {
-      writeFileSync(join(home, file), brokerConfig(home, ports, index, options));
+      writeFileSync(join(home, file), brokerConfig(home, ports, member, options));
       if (holdsProxy) configureProxy(site);
     },
     probe: async () => {
@@ -59,7 +64,7 @@ export function brokerOf(site: Site, index: number): BrokerServer {
     await server.kill();
     await rm(storeOf(home, name), { recursive: true, force: true });
   };
-  return Object.assign(server, { wipe });
+  return Object.assign(server, { brokerName, wipe });
 }
 
 export function clusterProxyOf(site: Site): Server {

@@ -17,6 +17,7 @@ import { stopSignal } from '../shared/stop-signal.js';
 interface UpFlags {
   port: number;
   grpc?: boolean;
+  replicas?: boolean;
   rocketmqVersion?: (typeof VERSIONS)[number];
   rocketmqHome?: string;
 }
@@ -35,6 +36,7 @@ export function define(command: Command): void {
     .description('start a name server and a broker, and return once they are ready')
     .option('--port <port>', "the name server's port", port, DEFAULT_PORT)
     .option('--grpc', 'also start the gRPC proxy')
+    .option('--replicas', 'start a controller with a master and a slave, to try failovers')
     .addOption(
       new Option('--rocketmq-version <version>', versionHelp).choices(VERSIONS).conflicts('rocketmqHome'),
     )
@@ -54,8 +56,16 @@ export function define(command: Command): void {
 }
 
 async function up(flags: UpFlags, command: Command): Promise<void> {
-  const { port, grpc = false, rocketmqVersion: version, rocketmqHome } = flags;
-  const result = await bringUp({ port, grpc, version, rocketmqHome, signal: stopSignal(), onStep: note });
+  const { port, grpc = false, replicas = false, rocketmqVersion: version, rocketmqHome } = flags;
+  const result = await bringUp({
+    port,
+    grpc,
+    replicas,
+    version,
+    rocketmqHome,
+    signal: stopSignal(),
+    onStep: note,
+  });
   await printStatus(command, result);
   note(
     `RocketMQ ${result.version} ${result.started ? 'is ready' : 'was already running'}; files: ${result.home}`,
@@ -89,12 +99,13 @@ async function down(
 }
 
 async function printStatus(command: Command, result: ClusterStatus): Promise<void> {
-  const { servers, endpoints } = result;
+  const { servers, endpoints, controller } = result;
   const format = formatOf(command);
   if (format === 'table' && servers.length === 0) return;
-  // The proxy shares the broker's JVM.
-  const proxy = endpoints
-    ? servers.slice(-1).map((jvm) => ({ ...jvm, name: 'proxy', address: endpoints }))
-    : [];
-  await printResult(format, result, ['name', 'address', 'pid', 'running'], [...servers, ...proxy]);
+  // The controller shares the name server's JVM, and a lone broker's has the proxy.
+  const guests = [
+    { ...servers[0], name: 'controller', address: controller },
+    { ...servers.at(-1), name: 'proxy', address: endpoints },
+  ].filter(({ address }) => address && !servers.some((server) => server.address === address));
+  await printResult(format, result, ['name', 'address', 'pid', 'running'], [...servers, ...guests]);
 }
