@@ -3,7 +3,7 @@ import { createTopic, requireTransactional } from '../../src/jobs/topic/topic.js
 import { client, collect, end } from '../broker/remoting/client.js';
 import { ACL_2, ADMIN, addUser, keyOf } from '../support/acl.js';
 import { until, workspace } from '../support/cli.js';
-import { suiteCluster } from '../support/cluster.js';
+import { sharedCluster, suiteCluster } from '../support/cluster.js';
 
 const SYSTEM = ['RMQ_SYS_TRANS_HALF_TOPIC', 'RMQ_SYS_TRANS_OP_HALF_TOPIC', 'TRANS_CHECK_MAX_TIME_TOPIC'];
 
@@ -54,12 +54,14 @@ const ACL_1 = {
   },
 };
 
+const sharedAcl = await sharedCluster('acl');
+
 describe.for([
-  ['2.0', '5.5.1', ACL_2],
+  ['2.0', '5.5.1'],
   ['2.0', '5.3.3', ACL_2],
   ['1.0', '4.9.7', ACL_1],
 ])('ACL %s on %s', ([acl, version, options]) => {
-  const cluster = suiteCluster({ version, ...options });
+  const cluster = options === undefined ? () => sharedAcl : suiteCluster({ version, ...options });
   const queue = { topic: 'Orders', broker: 'broker-a', queueId: 0 };
   const as = (context, name, extra = {}) =>
     client(context, cluster().namesrv, { credentials: { ...keyOf(name), ...extra } });
@@ -99,7 +101,7 @@ describe.for([
     const mq = as(context, 'reconciler');
     await mq.pending('Orders');
     await until(async () => (await mq.pending('Orders')).includes('open pending'));
-    expect(await collect(mq.direct.reader.discardedHalves('broker-a'))).toEqual([]);
+    expect(await collect(mq.direct.reader.discardedHalves('broker-a', 'Orders'))).toEqual([]);
     await expect(as(context, 'checker').pending('Orders')).rejects.toMatchObject(
       denied(' on Topic:RMQ_SYS_TRANS_'),
     );

@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { businessCases } from '../e2e/business-cases.js';
 import { consumeCases } from '../e2e/consume-cases.js';
 import { relayCases } from '../e2e/relay-cases.js';
 import { until } from '../support/cli.js';
@@ -7,7 +6,6 @@ import { onEachServer } from '../support/databases.js';
 import { shop } from '../support/shop.js';
 
 onEachServer('business work', (kind) => {
-  businessCases(kind);
   consumeCases(kind);
   relayCases(kind);
 

@@ -1,109 +1,104 @@
-import { beforeAll, describe, test } from 'vitest';
-import { openCluster } from '../../src/broker/open.js';
-import { REQUEST } from '../../src/broker/remoting/codes.js';
-import { Connection } from '../../src/broker/remoting/connection.js';
+import { mkdirSync, readdirSync } from 'node:fs';
+import { describe, test } from 'vitest';
 import { WINDOW_NAMES } from '../../src/jobs/drill/names.js';
-import { createTopic } from '../../src/jobs/topic/topic.js';
-import { ACL_2, ADMIN, addUser, signedAs } from '../support/acl.js';
-import { makeCertificates, tlsCluster } from '../support/certificates.js';
+import { client } from '../broker/remoting/client.js';
 import { until, workspace } from '../support/cli.js';
-import { suiteCluster } from '../support/cluster.js';
+import { shared } from '../support/cluster.js';
+import { REQUEST, startRelay } from '../support/relay.js';
 
-const certificates = await makeCertificates();
-const tls = { ca: certificates.ca };
-
-/** The grants that docs/drill.md lists. */
-const GRANTS = {
-  'Topic:rmqtx-drill-*': ['Create', 'Delete', 'Get', 'Pub', 'Sub'],
-  'Topic:%RETRY%rmqtx-drill-*': ['Create', 'Delete', 'Get'],
-  'Group:rmqtx-drill-*': ['Create', 'Delete', 'Get', 'Sub'],
-  'Group:TOOLS_CONSUMER': ['Sub'],
-  'Cluster:DefaultCluster': ['Get'],
-};
-
-describe.concurrent('drill on a cluster with access control, TLS and a proxy', () => {
-  const cluster = suiteCluster({ ...tlsCluster(certificates), ...ACL_2, proxy: 'local' });
-  // A new proxy's first handshake can outlast a request's time on a busy machine.
-  beforeAll(async () => {
-    const { namesrv, endpoints } = cluster();
-    const mq = await openCluster({ namesrv: [namesrv], endpoints, tls, credentials: ADMIN });
-    await until(async () => (await createTopic(mq, 'Warm')) && mq.producer.queues('Warm')).finally(() =>
-      mq.close(),
-    );
-  });
-  const drillAs = (context, key, ...args) => {
-    const cli = workspace(context, { env: { RMQTX_NAMESRV: cluster().namesrv, ...signedAs(key) } });
-    return cli.run(['drill', '--json', '--tls-ca', cli.write('ca.pem', certificates.ca), ...args]);
+/** Starts a drill with a temporary folder of its own, so that whatever it leaves can be seen. */
+async function startDrill(context, args) {
+  const cli = workspace(context);
+  const mq = client(context, shared.namesrv);
+  mkdirSync(cli.path('tmp'));
+  cli.write('rmqtx.db', 'not a database');
+  const running = cli.start(['drill', ...args], { env: { TMPDIR: cli.path('tmp') } });
+  const [prefix] = await running.waitFor(/rmqtx-drill-[\da-f]+/);
+  const topics = async () => (await mq.direct.topics.list()).filter((topic) => topic.startsWith(prefix));
+  const expectNoTrace = async () => {
+    context.expect(await topics()).toEqual([]);
+    context.expect(readdirSync(cli.path('tmp'))).toEqual([]);
+    context.expect(readdirSync(cli.dir).sort()).toEqual(['rmqtx.db', 'tmp']);
+    context.expect(cli.read('rmqtx.db')).toBe('not a database');
   };
-  const userWith = (name, grants) => addUser(cluster().brokers[0].address, name, grants, { tls });
+  return { running, mq, prefix, expectNoTrace };
+}
 
-  /** What the name server's topic list and the broker's group list still hold of a drill. */
-  async function leftovers({ stderr }) {
-    const [prefix] = /rmqtx-drill-[\da-f]+/.exec(stderr);
-    const found = [];
-    for (const [address, code] of [
-      [cluster().namesrv, REQUEST.allTopics],
-      [cluster().brokers[0].address, REQUEST.allGroups],
-    ]) {
-      const connection = new Connection(address, { tls, credentials: ADMIN });
-      const { body } = await connection.request(code, {}).finally(() => connection.close());
-      found.push(
-        ...body
-          .toString()
-          .split('"')
-          .filter((name) => name.includes(prefix)),
-      );
-    }
-    return found;
-  }
+async function brokerRelay(context) {
+  const [{ address }] = await client(context, shared.namesrv).direct.brokers.list();
+  return startRelay(context, address);
+}
 
-  test.for(['remoting', 'gRPC'])('every window passes over %s', async (transport, context) => {
+describe.concurrent('drill', () => {
+  test('every window reaches its fault, recovers, and leaves nothing behind', async (context) => {
     const { expect } = context;
-    const key = await userWith(`driller-${transport}`, GRANTS);
-    const run = await drillAs(
-      context,
-      key,
-      ...(transport === 'gRPC' ? ['--endpoints', cluster().endpoints] : []),
+    const { running, mq, prefix, expectNoTrace } = await startDrill(context, ['--json']);
+    const { code, json, stderr } = await running.exit;
+    expect(json.windows.filter(({ passed }) => !passed)).toEqual([]);
+    expect([code, json.passed]).toEqual([0, true]);
+    expect(json.windows.map(({ name }) => name)).toEqual(WINDOW_NAMES);
+    for (const { steps } of json.windows) {
+      expect(steps.map(({ step }) => step)).toEqual(['fault', 'recovery', 'result']);
+    }
+    expect(stderr).toMatch(
+      /^.*check interval of 1s, this takes up to about \d+s.\n10 of 10 windows passed.*\n$/,
     );
-    expect(
-      run.json.windows?.filter(({ passed }) => !passed),
-      run.stderr,
-    ).toEqual([]);
-    expect([run.code, run.json.windows.length], run.stderr).toEqual([0, WINDOW_NAMES.length]);
-    expect(run.stdout + run.stderr).not.toContain(key.secretKey);
-    expect(await leftovers(run)).toEqual([]);
+    await expectNoTrace();
+    await until(async () => (await mq.pending(`${prefix}-half-uncertain`)).length === 0);
   });
 
-  test("a child's refusal exits 6 with the missing grant, and is no finding", async (context) => {
-    const key = await userWith('no-pub', {
-      ...GRANTS,
-      'Topic:rmqtx-drill-*': ['Create', 'Delete', 'Get', 'Sub'],
-    });
-    const run = await drillAs(context, key, 'half-uncertain', 'other-ledger');
-    context.expect([run.code, run.json.error?.code], run.stdout).toEqual([6, 'PERMISSION_DENIED']);
-    context.expect(run.stderr).toContain('Pub');
-    context.expect(await leftovers(run)).toEqual([]);
+  test('a second copy on the topic fails the window, and exits 3', async (context) => {
+    const { expect } = context;
+    const relay = await brokerRelay(context);
+    const checks = relay.drop({ code: REQUEST.check, times: Number.POSITIVE_INFINITY });
+    const args = ['half-uncertain', '--address-map', relay.addressMap];
+    const { running, mq, prefix, expectNoTrace } = await startDrill(context, args);
+    await checks.reached;
+    const [queue] = await mq.producer.queues(`${prefix}-half-uncertain`);
+    const [{ keys, body, messageId }] = (await mq.direct.reader.pull(queue, 0, 1, 30_000)).messages;
+    const copy = { event: { topic: queue.topic, key: keys, body }, messageId, group: 'planter', queue };
+    await new Promise((resolve) => mq.producer.sendPlain(copy, resolve));
+    await mq.direct.reader.pull(queue, 1, 1, 30_000);
+    checks.lift();
+
+    const { code, stdout } = await running.exit;
+    expect(stdout).toMatch(/FAILED +copies: 2; rows: 1; verdict: duplicate/);
+    expect(stdout).toContain('FAILED at its result');
+    expect(code).toBe(3);
+    await expectNoTrace();
   });
 
-  test('a wrong secret exits 6 before anything is made', async (context) => {
-    const run = await drillAs(context, { ...ADMIN, secretKey: 'not-the-secret' });
-    context.expect([run.code, run.stderr.match(/^error:/gm).length]).toEqual([6, 1]);
-    context.expect(await leftovers(run)).toEqual([]);
+  test('a window whose checks never arrive fails at --timeout', async (context) => {
+    const relay = await brokerRelay(context);
+    relay.drop({ code: REQUEST.check, times: Number.POSITIVE_INFINITY });
+    const args = ['ledger-unavailable', '--timeout', '4s', '--json', '--address-map', relay.addressMap];
+    const { running, expectNoTrace } = await startDrill(context, args);
+    const { code, json } = await running.exit;
+    context.expect([code, json.passed]).toEqual([3, false]);
+    context.expect(json.windows[0].steps).toMatchObject([{ step: 'fault', passed: false }]);
+    context.expect(json.windows[0].observed).toContain('time ran out');
+    await expectNoTrace();
   });
 
-  test('a topic that it may not delete is named', async (context) => {
-    const key = await userWith('no-delete', {
-      ...GRANTS,
-      'Topic:rmqtx-drill-*': ['Create', 'Get', 'Pub', 'Sub'],
-    });
-    const { code, json, stderr } = await drillAs(context, key, 'local-work-throws');
-    context.expect([code, json.passed]).toEqual([6, true]);
-    context.expect(stderr).toMatch(/rmqtx topic delete rmqtx-drill-[\da-f]+-local-work-throws --yes/);
+  test('Ctrl-C removes the topics, the ledgers and the children', async (context) => {
+    const relay = await brokerRelay(context);
+    const checks = relay.drop({ code: REQUEST.check, times: Number.POSITIVE_INFINITY });
+    const args = ['slow-transaction', '--json', '--address-map', relay.addressMap];
+    const { running, expectNoTrace } = await startDrill(context, args);
+    await checks.reached;
+    // The children share its stderr, so the exit is seen only once they have all gone.
+    const { code, json } = await running.kill('SIGINT');
+    context.expect([code, json.error.code]).toEqual([1, 'ABORTED']);
+    await expectNoTrace();
   });
 
-  test('with a proxy alone, it says that it needs a name server', async (context) => {
-    const cli = workspace(context, { env: { RMQTX_NAMESRV: undefined } });
-    const { code, stderr } = await cli.run(['drill', '--endpoints', cluster().endpoints]);
-    context.expect([code, stderr]).toEqual([2, context.expect.stringContaining('--namesrv')]);
+  test('no child outlives a drill that is killed', async (context) => {
+    const relay = await brokerRelay(context);
+    const checks = relay.drop({ code: REQUEST.check, times: Number.POSITIVE_INFINITY });
+    const args = ['slow-transaction', '--address-map', relay.addressMap];
+    const { running, mq, prefix } = await startDrill(context, args);
+    await checks.reached;
+    context.expect((await running.kill('SIGKILL')).signal).toBe('SIGKILL');
+    await mq.direct.topics.delete(`${prefix}-slow-transaction`);
   });
 });

@@ -2,9 +2,9 @@ import { describe, expect, test } from 'vitest';
 import { createTopic } from '../../src/jobs/topic/topic.js';
 import { markerFor } from '../../src/model/marker.js';
 import { client } from '../broker/remoting/client.js';
-import { ACL_2, ADMIN, addUser, signedAs } from '../support/acl.js';
+import { ADMIN, addUser, signedAs } from '../support/acl.js';
 import { BIN, until, workspace } from '../support/cli.js';
-import { ownCluster, suiteCluster } from '../support/cluster.js';
+import { ownCluster, sharedCluster, suiteCluster, uniqueTopic } from '../support/cluster.js';
 import { ADD_ORDER, ALWAYS, answered, faultScene, numbered, setBroker } from '../support/faults.js';
 import { verdicts } from '../support/orders.js';
 import { REQUEST } from '../support/relay.js';
@@ -60,7 +60,7 @@ describe('two masters', () => {
     const { send, daemon, finalKeys, relayed } = await sceneOn(context);
     const { relay, via } = await relayed();
     const args = ['--count', '1500', ...via];
-    const { code, json } = await withSettings({ waitTimeMillsInSendQueue: [5, 200] }, () => send(...args));
+    const { code, json } = await withSettings({ waitTimeMillsInSendQueue: [5, 4000] }, () => send(...args));
     const shed = relay.frames.filter(
       ({ code, bytes }) => code === REQUEST.send && bytes.includes('TIMEOUT_CLEAN_QUEUE'),
     );
@@ -171,21 +171,21 @@ describe.concurrent('one master', () => {
 
   test('the broker refuses every commit until it discards the half: repair delivers once', async (context) => {
     const { expect } = context;
-    const brokerSettings = { ...ACL_2.brokerSettings, transactionCheckMax: 5 };
-    const { namesrv, brokers } = await ownCluster(context, { ...ACL_2, brokerSettings });
+    const { namesrv, brokers } = await sharedCluster('acl');
+    const topic = uniqueTopic();
     const cli = workspace(context, { env: { RMQTX_NAMESRV: namesrv, ...signedAs(ADMIN) } });
     const reconcile = (...args) => cli.run(['reconcile', '--json', ...args]);
-    const reader = await addUser(brokers[0].address, 'reader', {
+    const reader = await addUser(brokers[0].address, uniqueTopic('reader'), {
       'Topic:*': ['Sub', 'Get'],
       'Group:*': ['Sub', 'Get'],
       'Cluster:DefaultCluster': ['Get'],
     });
-    await cli.ok(['topic', 'create', 'Orders', '--queues', '1']);
-    await cli.ok(['send', 'Orders', '--count', '1']);
+    await cli.ok(['topic', 'create', topic, '--queues', '1']);
+    await cli.ok(['send', topic, '--count', '1']);
     const daemon = cli.start(['check-daemon', '--log-format', 'json'], { env: signedAs(reader) });
     await daemon.waitFor('registered as');
-    await cli.ok(['send', 'Orders', '--count', '2', '--script', 'unknown:commit']);
-    await daemon.waitFor(new RegExp(`${answered('unknown', 'cannot-settle')}.*Orders`));
+    await cli.ok(['send', topic, '--count', '2', '--script', 'unknown:commit']);
+    await daemon.waitFor(new RegExp(`${answered('unknown', 'cannot-settle')}.*${topic}`));
     await daemon.waitFor('"event":"discarded"');
 
     await until(async () => verdicts(await reconcile())['order-2'] === 'discarded');
@@ -194,14 +194,13 @@ describe.concurrent('one master', () => {
     const again = await reconcile('--repair');
     expect([again.code, again.json.repairs]).toEqual([0, {}]);
     const mq = client(context, namesrv, { credentials: ADMIN });
-    const { messages } = await mq.direct.reader.pull((await mq.direct.reader.queues('Orders'))[0], 0, 32);
+    const { messages } = await mq.direct.reader.pull((await mq.direct.reader.queues(topic))[0], 0, 32);
     expect(messages.map(({ keys }) => keys)).toEqual(numbered(2));
   });
 
   test("the topic can't be read through a half's last checks: no commit is repeated, and none is lost", async (context) => {
     const { expect } = context;
-    const { namesrv } = await ownCluster(context, { brokerSettings: { transactionCheckMax: 30 } });
-    const { send, daemon, relayed, keys, finalKeys, pendingHalves } = await faultScene(context, namesrv);
+    const { send, daemon, relayed, keys, finalKeys, pendingHalves } = await faultScene(context);
     const { relay, via } = await relayed();
     // An empty queue's offsets alone would prove a key absent.
     const blind = [REQUEST.pull, REQUEST.query, REQUEST.maxOffset].map((code) =>

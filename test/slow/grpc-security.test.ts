@@ -1,69 +1,25 @@
 import { describe, expect, test } from 'vitest';
 import { needDirect } from '../../src/broker/cluster.js';
 import type { ClusterOptions } from '../../src/broker/options.js';
-import { Connection } from '../../src/broker/remoting/connection.js';
 import { BROKER, collectChecks, newTopic, open } from '../broker/grpc/real-cluster.js';
 import { end, outgoing, sendHalf, storeHalf } from '../broker/grpc/sending.js';
-import { makeCertificates, tlsCluster } from '../support/certificates.js';
+import { ADMIN, addUser } from '../support/acl.js';
+import { makeCertificates } from '../support/certificates.js';
 import { until } from '../support/cli.js';
-import { suiteCluster, uniqueTopic } from '../support/cluster.js';
+import { sharedCluster, uniqueTopic } from '../support/cluster.js';
 
-const ADMIN = { accessKey: 'admin', secretKey: 'admin-secret' };
-const CREATE_USER = 3001;
-const GRANT = 3006;
-
-const PROVIDERS = {
-  authenticationEnabled: true,
-  authenticationMetadataProvider:
-    'org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider',
-  authorizationEnabled: true,
-  authorizationMetadataProvider:
-    'org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider',
-  innerClientAuthenticationCredentials: JSON.stringify(ADMIN),
-};
-
-const certificates = await makeCertificates();
-const tls = { ca: certificates.ca };
+const local = await sharedCluster('secure');
+const { tls } = local;
 
 describe('a proxy with access control and TLS', () => {
-  const secured = tlsCluster(certificates);
-  const local = suiteCluster({
-    ...secured,
-    proxy: 'local',
-    credentials: ADMIN,
-    brokerSettings: {
-      ...PROVIDERS,
-      initAuthenticationUser: JSON.stringify({ username: ADMIN.accessKey, password: ADMIN.secretKey }),
-    },
-    proxySettings: {
-      ...secured.proxySettings,
-      ...PROVIDERS,
-      authenticationMetadataProvider: 'org.apache.rocketmq.proxy.auth.ProxyAuthenticationMetadataProvider',
-      authorizationMetadataProvider: 'org.apache.rocketmq.proxy.auth.ProxyAuthorizationMetadataProvider',
-    },
-  });
-
   async function setUp(context) {
-    const admin = await open(context, { namesrv: [local().namesrv], credentials: ADMIN, tls });
-    const broker = new Connection(local().brokers[0].address, { credentials: ADMIN, tls });
-    context.onTestFinished(() => broker.close());
-    const userWith = async (grants: Record<string, string>) => {
-      const [username, password] = [uniqueTopic('user'), uniqueTopic('secret')];
-      const subject = `User:${username}`;
-      const entries = Object.entries(grants).map(([resource, action]) => ({
-        resource,
-        actions: [action],
-        decision: 'Allow',
-      }));
-      const user = JSON.stringify({ username, password, userType: 'Normal' });
-      expect((await broker.request(CREATE_USER, { username }, user)).code).toBe(0);
-      expect(
-        (await broker.request(GRANT, { subject }, JSON.stringify({ subject, policies: [{ entries }] }))).code,
-      ).toBe(0);
-      return { accessKey: username, secretKey: password };
+    const admin = await open(context, { namesrv: [local.namesrv], credentials: ADMIN, tls });
+    const userWith = (grants: Record<string, string>) => {
+      const actions = Object.entries(grants).map(([resource, action]) => [resource, [action]]);
+      return addUser(local.brokers[0].address, uniqueTopic('user'), Object.fromEntries(actions), { tls });
     };
     const connect = (options: ClusterOptions) =>
-      open(context, { endpoints: local().endpoints, tls, ...options });
+      open(context, { endpoints: local.endpoints, tls, ...options });
     return { ...(await newTopic(admin)), direct: needDirect(admin, 'this test'), userWith, connect };
   }
 
@@ -75,7 +31,7 @@ describe('a proxy with access control and TLS', () => {
     await keys(1);
     const { register, checkFor } = collectChecks(producer);
     expect(await register(topic, 'NotGranted')).toMatchObject({
-      joined: [local().endpoints],
+      joined: [local.endpoints],
       failures: [{ code: 'PERMISSION_DENIED', hint: expect.stringContaining('Pub on Topic:NotGranted') }],
     });
     const half = outgoing(topic, { key: 'checked' });
@@ -104,7 +60,7 @@ describe('a proxy with access control and TLS', () => {
 
   test.for([
     ['no credentials', () => undefined],
-    ['a wrong secret', (user) => ({ ...user, secretKey: 'secret-wrong' })],
+    ['a wrong secret', (user) => ({ ...user, secretKey: 'hush-wrong' })],
     ['an unknown user', (user) => ({ ...user, accessKey: 'nobody' })],
     ['a grant for another topic', (user) => user],
   ] as const)('%s: every request is refused, naming the grant and no secret', async ([, alter], context) => {
@@ -112,7 +68,7 @@ describe('a proxy with access control and TLS', () => {
     const { producer } = await connect({ credentials: alter(await userWith({ 'Topic:Other': 'Pub' })) });
     const error = {
       code: 'PERMISSION_DENIED',
-      message: expect.not.stringContaining('secret-'),
+      message: expect.not.stringContaining('hush-'),
       hint: expect.stringContaining(`Pub on Topic:${topic}`),
     };
     await expect(producer.queues(topic)).rejects.toMatchObject(error);
@@ -125,14 +81,14 @@ describe('a proxy with access control and TLS', () => {
     ["the system's CAs", () => ({ tls: {} }), /not trusted/, '--tls-ca'],
     [
       'another host name',
-      () => ({ endpoints: local().endpoints?.replace('127.0.0.1', 'localhost') }),
+      () => ({ endpoints: local.endpoints?.replace('127.0.0.1', 'localhost') }),
       /does not match/,
       'host name',
     ],
     ['no TLS', () => ({ tls: undefined }), /requires TLS/, '--tls'],
   ] as const)('%s: nothing is sent', async ([, options, reason, hint], context) => {
     const { producer } = await open(context, {
-      endpoints: local().endpoints,
+      endpoints: local.endpoints,
       credentials: ADMIN,
       tls,
       ...(await options()),

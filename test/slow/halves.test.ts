@@ -5,7 +5,7 @@ import { storeOf } from '../../src/dev/config.js';
 import { createTopic, deleteTopic, describeTopic, requireTransactional } from '../../src/jobs/topic/topic.js';
 import { client, collect, end } from '../broker/remoting/client.js';
 import { until } from '../support/cli.js';
-import { ownCluster } from '../support/cluster.js';
+import { ownCluster, shared, sharedCluster, uniqueTopic } from '../support/cluster.js';
 
 async function start(context, options) {
   const cluster = await ownCluster(context, options);
@@ -37,25 +37,31 @@ test('4.9.7 lists halves exactly, even before its first check pass', async (cont
   expect(await mq.direct.topics.list()).toEqual(['Orders']);
 });
 
-test.for(['4.9.7', '5.5.1'])('%s lists a discarded half, and resumes it', async (version, context) => {
-  const { mq, queues } = await start(context, { version, brokerSettings: { transactionCheckMax: 3 } });
-  await mq.decide(queues[0], 'done', 'commit');
-  await mq.half(queues[0], 'dropped');
-  const record = await until(
-    async () => (await collect(mq.direct.reader.discardedHalves('broker-a', 'Orders')))[0],
-  );
-  expect([record.half.keys, record.group, record.state, record.checks]).toEqual([
-    'dropped',
-    'Orders',
-    'discarded',
-    3,
-  ]);
-  await listed(mq, []);
-  const check = mq.nextCheck('Orders');
-  await mq.direct.brokers.resumeHalf(record);
-  expect(await end((await check).handle, 'commit')).toEqual({ kind: 'acknowledged' });
-  await until(async () => (await mq.direct.reader.findByKey('broker-a', 'Orders', 'dropped')).length === 1);
-});
+test.concurrent.for(['4.9.7', '5.5.1'])(
+  '%s lists a discarded half, and resumes it',
+  async (version, context) => {
+    const { expect } = context;
+    const mq = client(context, (version === '4.9.7' ? await sharedCluster(version) : shared).namesrv);
+    const { reader, brokers } = mq.direct;
+    const topic = uniqueTopic();
+    await createTopic(mq, topic, { queues: 1 });
+    const [queue] = await mq.producer.queues(topic);
+    await mq.decide(queue, 'done', 'commit');
+    await mq.half(queue, 'dropped', { properties: { TRANSACTION_CHECK_TIMES: '57' } });
+    const record = await until(async () => (await collect(reader.discardedHalves('broker-a', topic)))[0]);
+    expect([record.half.keys, record.group, record.state, record.checks]).toEqual([
+      'dropped',
+      topic,
+      'discarded',
+      60,
+    ]);
+    await until(async () => (await mq.pending(topic)).length === 0);
+    const check = mq.nextCheck(topic);
+    await brokers.resumeHalf(record);
+    expect(await end((await check).handle, 'commit')).toEqual({ kind: 'acknowledged' });
+    await until(async () => (await reader.findByKey('broker-a', topic, 'dropped')).length === 1);
+  },
+);
 
 test('RocksDB mode lists unended halves as possibly pending', async (context) => {
   const brokerSettings = { transRocksDBEnable: true, transWriteOriginTransHalfEnable: false };

@@ -6,6 +6,14 @@ import { verdicts } from '../support/orders.js';
 
 const ALL_WORDS = 'commit,rollback,unknown,unknown:commit,unknown:rollback';
 const ROCKSDB = { transRocksDBEnable: true, transWriteOriginTransHalfEnable: false };
+/** The main job has the kills. The other windows fail inside rmqtx, whatever the broker. */
+const WINDOWS = [
+  'half-uncertain',
+  'end-request-lost',
+  'end-reply-lost',
+  'other-ledger',
+  'consumer-redelivery',
+];
 const DISCARDED = { code: 3, verdict: 'discarded', detail: /gave up asking/ };
 /** This mode drops a half without a record, so the report can't say that it did. */
 const UNTOLD = { code: 4, verdict: 'unverified', detail: /whether its half is still pending is unknown/ };
@@ -50,7 +58,10 @@ describe.concurrent('the main job and the drill', () => {
     const { namesrv, brokers } = await ownCluster(context, options);
     const scene = await faultScene(context, namesrv);
     const { cli, send, reconcile, reportWhen, keys } = scene;
-    const [committed, drill] = await Promise.all([mainJob(context, scene), cli.run(['drill', '--json'])]);
+    const [committed, drill] = await Promise.all([
+      mainJob(context, scene),
+      cli.run(['drill', ...WINDOWS, '--json']),
+    ]);
     expect(
       drill.json.windows?.filter(({ passed }) => !passed),
       drill.stderr,

@@ -89,11 +89,12 @@ export function workspace(scope: Scope, options: { env?: Environment } = {}) {
 /** Polls until `probe` returns something truthy. An error, such as a failed `expect`, counts as not yet. */
 export async function until<T>(
   probe: () => T | Promise<T>,
-  { timeoutMs = 120_000, intervalMs = 200 } = {},
+  { timeoutMs = 120_000, intervalMs }: { timeoutMs?: number; intervalMs?: number } = {},
 ): Promise<NonNullable<T>> {
   const deadlineMs = performance.now() + timeoutMs;
   let cause: unknown;
   do {
+    const startMs = performance.now();
     try {
       const value = await probe();
       if (value) return value;
@@ -101,7 +102,8 @@ export async function until<T>(
     } catch (error) {
       cause = error;
     }
-    await sleep(intervalMs);
+    // A probe that runs a command would otherwise take most of a core from what it waits for.
+    await sleep(intervalMs ?? Math.min(200 + 2 * (performance.now() - startMs), 1500));
   } while (performance.now() < deadlineMs);
   throw new Error(`still not true after ${timeoutMs} ms: ${probe}`, { cause });
 }

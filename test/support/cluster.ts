@@ -1,6 +1,10 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { get } from 'node:http';
+import { createInterface } from 'node:readline';
 import { afterAll, beforeAll, inject, type TestContext } from 'vitest';
 import { type LocalCluster, type LocalClusterOptions, startCluster } from '../../src/dev/index.js';
+import type { ClusterKind, SharedCluster } from './cluster-kinds.js';
 
 /** A test's context. Concurrent tests need their own `onTestFinished`, not the imported one. */
 export type Scope = Pick<TestContext, 'onTestFinished'>;
@@ -16,6 +20,20 @@ export const shared = {
     return endpoints;
   },
 };
+
+/** A cluster that other files use at the same time: give things unique names, and never change or stop it. */
+export async function sharedCluster(kind: ClusterKind): Promise<SharedCluster> {
+  const [response] = await once(get(`${inject('clusterService')}/${kind}`, { agent: false }), 'response');
+  const [line] = await once(
+    createInterface({ input: response }).on('error', () => {}),
+    'line',
+  );
+  // The connection keeps the cluster running until this file's process ends.
+  response.socket.unref();
+  const { error, ...cluster } = JSON.parse(line);
+  if (error !== undefined) throw new Error(`the ${kind} cluster did not start: ${error}`);
+  return cluster;
+}
 
 /** A topic or group name that no other test uses. */
 export function uniqueTopic(prefix = 'Orders'): string {

@@ -4,12 +4,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { prepareRuntime } from '../../src/dev/runtime.js';
-import { until, workspace } from '../support/cli.js';
-import { uniqueTopic } from '../support/cluster.js';
-import { startProcess } from '../support/process.js';
+import { prepareRuntime } from '../../../src/dev/runtime.js';
+import { until, workspace } from '../../support/cli.js';
+import { uniqueTopic } from '../../support/cluster.js';
+import { startProcess } from '../../support/process.js';
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 const NOBODY = 65_534;
 const stage = mkdtempSync(join(tmpdir(), 'rmqtx-package-'));
 const sources = { tarball: '', git: `git+${pathToFileURL(join(stage, 'repo'))}` };
@@ -64,11 +64,11 @@ test('the package holds only what users need', () => {
 });
 
 test.for([
-  ['tarball', 'globally', []],
-  ['tarball', 'in a project', ['--grpc']],
-  ['git', 'globally', []],
-  ['git', 'in a project', []],
-])('installed from %s %s, it runs the demo and the main job', async ([source, where, demoFlags], context) => {
+  ['tarball', 'globally'],
+  ['tarball', 'in a project'],
+  ['git', 'globally'],
+  ['git', 'in a project'],
+])('installed from %s %s, it runs the main job', async ([source, where], context) => {
   const cli = workspace(context);
   const home = cli.path('我的 项目');
   const globally = where === 'globally';
@@ -78,7 +78,8 @@ test.for([
 
   // As a user who isn't root, and who can't read root's cache of jars.
   const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
-  cpSync((await prepareRuntime()).lib, join(home, 'rocketmq/lib'), { recursive: true });
+  const runsDemo = source === 'tarball' && !globally;
+  if (runsDemo) cpSync((await prepareRuntime()).lib, join(home, 'rocketmq/lib'), { recursive: true });
   if (user.uid) await run('chown', ['-R', `${NOBODY}:${NOBODY}`, cli.dir]);
   const env = { ...cli.env, HOME: home, XDG_CACHE_HOME: join(home, 'cache'), TMPDIR: home };
   const bin = join(home, globally ? 'bin/rmqtx' : 'node_modules/.bin/rmqtx');
@@ -90,9 +91,9 @@ test.for([
   await rmqtx('check-daemon', '--until-settled');
   const { json } = await until(() => rmqtx('reconcile', '--json'));
   expect(json.counts).toMatchObject({ delivered: 2, 'rolled-back': 1 });
-  expect((await rmqtx('demo', '--rocketmq-home', 'rocketmq', ...demoFlags)).stdout).toContain(
-    'The demo passed',
-  );
+  // Every install has the same files, so one demo shows that they can start a cluster and load gRPC.
+  if (!runsDemo) return;
+  expect((await rmqtx('demo', '--rocketmq-home', 'rocketmq', '--grpc')).stdout).toContain('The demo passed');
 });
 
 test('the example service type-checks against the package, and stores and announces each order once', async (context) => {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { until } from '../support/cli.js';
-import { ownCluster } from '../support/cluster.js';
-import { ADD_ORDER, answered, faultScene } from '../support/faults.js';
+import { until } from '../../support/cli.js';
+import { ownCluster } from '../../support/cluster.js';
+import { ADD_ORDER, answered, faultScene } from '../../support/faults.js';
 
 const SCRIPT = ['commit', 'commit', 'rollback', 'commit', 'unknown:commit', 'commit', 'unknown:rollback'];
 const BLOWS = ['sender', 'sender', 'daemon', 'broker', 'sender', 'daemon'];

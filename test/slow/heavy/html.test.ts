@@ -2,10 +2,10 @@ import { existsSync, readdirSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
-import { HtmlFile } from '../../src/cli/reconcile/html/file.js';
-import { Report } from '../../src/jobs/reconcile/report.js';
-import { workspace } from '../support/cli.js';
-import { orders } from '../support/orders.js';
+import { HtmlFile } from '../../../src/cli/reconcile/html/file.js';
+import { Report } from '../../../src/jobs/reconcile/report.js';
+import { workspace } from '../../support/cli.js';
+import { orders } from '../../support/orders.js';
 
 const CHROMIUM = (process.env.PATH ?? '')
   .split(delimiter)

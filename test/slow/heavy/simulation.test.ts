@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { simulateMany } from '../simulation/run.js';
+import { simulateMany } from '../../simulation/run.js';
 
 const SEEDS = 4000;
 

@@ -1,15 +1,15 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { openDatabase } from '../../src/db/open.js';
-import { systemClock } from '../../src/util/clock.js';
-import { makeCertificates } from '../support/certificates.js';
-import { until } from '../support/cli.js';
-import { suiteCluster } from '../support/cluster.js';
-import { commitRelay } from '../support/database-relay.js';
-import { freshDatabase, onEachServer, ownServer } from '../support/databases.js';
-import { orders } from '../support/orders.js';
-import { startRelay } from '../support/relay.js';
+import { openDatabase } from '../../../src/db/open.js';
+import { systemClock } from '../../../src/util/clock.js';
+import { makeCertificates } from '../../support/certificates.js';
+import { until } from '../../support/cli.js';
+import { sharedCluster } from '../../support/cluster.js';
+import { commitRelay } from '../../support/database-relay.js';
+import { freshDatabase, onEachServer, ownServer } from '../../support/databases.js';
+import { orders } from '../../support/orders.js';
+import { startRelay } from '../../support/relay.js';
 
 // With no unique key, work that ran twice would show.
 const ORDERS = 'CREATE TABLE orders (id VARCHAR(20))';
@@ -19,14 +19,14 @@ function orderKeys(count: number): string[] {
   return Array.from({ length: count }, (_, index) => `order-${index + 1}`).sort();
 }
 
-const cluster = suiteCluster({ masters: 2 });
+const cluster = await sharedCluster('twoMasters');
 
 onEachServer('a shared ledger', (kind) => {
   test.concurrent('gives each key one row and one message through a race and a restart', async (context) => {
     const count = 4000;
     const server = await ownServer(context, kind);
     const { location, query, ledger } = await freshDatabase(context, kind, server.url);
-    const { cli, topic, send, reconcile, messages } = await orders(context, cluster().namesrv);
+    const { cli, topic, send, reconcile, messages } = await orders(context, cluster.namesrv);
     cli.env.RMQTX_LEDGER = location;
     await query(ORDERS);
     await ledger();
@@ -68,7 +68,7 @@ onEachServer('a shared ledger', (kind) => {
   test.concurrent('delivers once when the reply to a COMMIT is lost', async (context) => {
     const { location, query } = await freshDatabase(context, kind);
     const relay = await commitRelay(context, location);
-    const { send, keys } = await orders(context, cluster().namesrv);
+    const { send, keys } = await orders(context, cluster.namesrv);
     await query(ORDERS);
     relay.loseReplyAfter('UPDATE rmqtx_events SET');
     const sent = await send('--count', '5', '--ledger', relay.location, '--wait', ...SQL);

@@ -8,7 +8,7 @@ import { verdicts } from '../support/orders.js';
 import { REQUEST } from '../support/relay.js';
 
 // Nearly all of each test is a wait for a timeout or a claim.
-vi.setConfig({ maxConcurrency: 20 });
+vi.setConfig({ maxConcurrency: 10 });
 
 const ONE = ['--count', '1'];
 const LOSSES = [
