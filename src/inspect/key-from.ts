@@ -1,13 +1,23 @@
-import { parse } from 'lossless-json';
+import { isUtf8 } from 'node:buffer';
+import { createRequire } from 'node:module';
 import type { Message } from '../broker/message.js';
 import { messageOf, quote, RmqtxError } from '../model/errors.js';
+import { parseBodyJson, valuesAt } from './body-json.js';
 
-/** A message's business keys, each once; none if the place is empty or can't be read. */
-export type KeyFrom = (message: Message) => string[];
+/** A message's business keys, each once. */
+export interface Keys extends Array<string> {
+  /** Why there are none, if the body couldn't be parsed. Such a message may be a copy of any key. */
+  readonly unreadable?: string;
+}
 
-function refuse(spec: string, reason: string): never {
+export type KeyFrom = (message: Message) => Keys;
+
+/** One search is linear, but a pattern can make each of many searches read to the body's end. */
+const MATCHING_LIMIT_MS = 5000;
+
+function refuse(spec: string, reason: string, hint?: string): never {
   throw new RmqtxError('USAGE', `--key-from ${quote(spec)} ${reason}`, {
-    hint: 'write keys, property:ORDER_ID, json:/order/id or regex:order-(\\d+)',
+    hint: hint ?? 'write keys, property:ORDER_ID, json:/order/id, json:/data/*/id or regex:order-(\\d+)',
   });
 }
 
@@ -17,29 +27,30 @@ function fromKeys({ keys }: Message): string[] {
 }
 
 function fromProperty(name: string): KeyFrom {
-  return ({ properties }) => (Object.hasOwn(properties, name) ? one(properties[name]) : []);
-}
-
-function one(key: string | null | undefined): string[] {
-  return key ? [key] : [];
-}
-
-// A loose reading would give different keys the same replacement characters.
-const utf8 = new TextDecoder('utf-8', { fatal: true });
-
-function fromBody(find: (body: string) => string | null | undefined): KeyFrom {
-  return (message) => {
-    try {
-      return one(find(utf8.decode(message.body)));
-    } catch {
-      return [];
-    }
+  return ({ properties }) => {
+    const key = Object.hasOwn(properties, name) && properties[name];
+    return key ? [key] : [];
   };
 }
 
-function member(value: unknown, step: string): unknown {
-  const found = typeof value === 'object' && value !== null && Object.hasOwn(value, step);
-  return found ? (value as Record<string, unknown>)[step] : undefined;
+const utf8 = new TextDecoder();
+
+function fromBody(find: (body: string) => unknown[]): KeyFrom {
+  return (message) => {
+    try {
+      const { body } = message;
+      const keys = find(utf8.decode(body)).filter(
+        (key): key is string => typeof key === 'string' && key !== '',
+      );
+      // A body in another encoding still gives an ASCII key, but other keys would all read alike.
+      const isDoubtful = keys.length === 0 || keys.some((key) => /\P{ASCII}/u.test(key));
+      if (isDoubtful && !isUtf8(body)) throw new Error('its body is not UTF-8');
+      if (!keys.every((key) => key.isWellFormed())) throw new Error('its key is half of a surrogate pair');
+      return keys.length > 1 ? [...new Set(keys)] : keys;
+    } catch (error) {
+      return Object.assign([], { unreadable: messageOf(error) });
+    }
+  };
 }
 
 function fromPointer(pointer: string): KeyFrom {
@@ -47,30 +58,34 @@ function fromPointer(pointer: string): KeyFrom {
     .split('/')
     .slice(1)
     .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
-  return fromBody((body) => {
-    // Numbers stay text, so that a big one keeps every digit.
-    const json = parse(body, null, {
-      parseNumber: (digits) => digits,
-      onDuplicateKey: ({ newValue }) => newValue,
-    });
-    const value = steps.reduce(member, json);
-    return typeof value === 'string' && value.isWellFormed() ? value : undefined;
-  });
+  return fromBody((body) => valuesAt(parseBodyJson(body), steps));
 }
 
-function fromPattern(spec: string, source: string): KeyFrom {
+/** Bodies are other people's text, on which a backtracking matcher can take years. */
+function compile(spec: string, source: string): import('re2js').RE2JS {
+  const { RE2JS } = createRequire(import.meta.url)('re2js') as typeof import('re2js');
   try {
-    const pattern = new RegExp(source);
-    return fromBody((body) => {
-      const match = pattern.exec(body);
-      return match?.length === 1 ? match[0] : match?.slice(1).find((group) => group !== undefined);
-    });
+    return RE2JS.compile(RE2JS.translateRegExp(source), RE2JS.LOOKBEHINDS);
   } catch (error) {
-    refuse(spec, `has a bad pattern: ${messageOf(error)}`);
+    const hint =
+      'use RE2 syntax, which has no lookahead or backreference; put the key in a group: id=(\\d+),';
+    refuse(spec, `has a bad pattern: ${messageOf(error)}`, hint);
   }
 }
 
-/** `keys`, `property:NAME`, `json:/pointer`, or `regex:PATTERN`, whose first group or whole match in the body is the key. */
+function fromPattern(spec: string, source: string): KeyFrom {
+  const pattern = compile(spec, source);
+  return fromBody((body) => {
+    const giveUpMs = performance.now() + MATCHING_LIMIT_MS;
+    return Array.from(pattern.matchAll(body), (match, index) => {
+      if (index > 100 && performance.now() > giveUpMs)
+        throw new Error('the pattern takes too long on its body');
+      return match.length === 1 ? match[0] : match.slice(1).find((group) => typeof group === 'string');
+    });
+  });
+}
+
+/** `keys`, `property:NAME`, `json:/pointer`, or `regex:PATTERN`, each of whose matches in the body gives a key. */
 export function parseKeyFrom(spec: string): KeyFrom {
   if (spec === 'keys') return fromKeys;
   const [, kind, rest = ''] = /^(property|json|regex):(.+)$/s.exec(spec) ?? [];
@@ -78,4 +93,9 @@ export function parseKeyFrom(spec: string): KeyFrom {
   if (kind === 'regex') return fromPattern(spec, rest);
   if (kind === undefined) refuse(spec, 'names no place for the key');
   return rest.startsWith('/') ? fromPointer(rest) : refuse(spec, 'needs a pointer that starts with /');
+}
+
+/** A message with another tag is another event, so it has none of the keys that are looked for. */
+export function withTag(keyFrom: KeyFrom, tag: string | undefined): KeyFrom {
+  return tag === undefined ? keyFrom : (message) => (message.tag === tag ? keyFrom(message) : []);
 }

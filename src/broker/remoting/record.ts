@@ -1,4 +1,5 @@
-import type { Message, StoredMessage } from '../message.js';
+import { DELAY_TOPICS } from '../delayed.js';
+import type { CompressedBody, Message, StoredMessage } from '../message.js';
 import { SYSTEM_TOPIC } from './codes.js';
 import { decompress } from './compression.js';
 import { malformed } from './malformed.js';
@@ -6,10 +7,17 @@ import { malformed } from './malformed.js';
 const MAGIC = 0xdaa320a7;
 const MAGIC_LONG_TOPIC = 0xdaa320ab;
 const COMPRESSED = 0x1;
+const COMPRESSION_BITS = 0x701;
 const BORN_ON_IPV6 = 0x10;
 const STORED_ON_IPV6 = 0x20;
 const SMALLEST_RECORD = 91;
-const HALF_TOPICS: readonly string[] = [SYSTEM_TOPIC.half, SYSTEM_TOPIC.discard, SYSTEM_TOPIC.rocksDbHalf];
+/** Where a broker keeps messages that are bound for another topic. */
+const HOLDING_TOPICS: readonly string[] = [
+  SYSTEM_TOPIC.half,
+  SYSTEM_TOPIC.discard,
+  SYSTEM_TOPIC.rocksDbHalf,
+  ...Object.values(DELAY_TOPICS),
+];
 
 /**
  * `i32 size, i32 magic, i32 crc, i32 queue id, i32 flag, i64 queue offset, i64 commit-log offset, i32 sysFlag,
@@ -66,7 +74,7 @@ class StoredRecord implements StoredMessage {
 
   get topic(): string {
     const stored = this.bytes.toString('utf8', this.topicAt, this.topicEnd);
-    return HALF_TOPICS.includes(stored) ? (this.property('REAL_TOPIC\x01') ?? stored) : stored;
+    return HOLDING_TOPICS.includes(stored) ? (this.property('REAL_TOPIC\x01') ?? stored) : stored;
   }
 
   get messageId(): string {
@@ -86,6 +94,26 @@ class StoredRecord implements StoredMessage {
     if ((this.sysFlag & COMPRESSED) === 0) return stored;
     this.decodedBody ??= decompress(stored, (this.sysFlag >> 8) & 7);
     return this.decodedBody;
+  }
+
+  get compressed(): CompressedBody | undefined {
+    if ((this.sysFlag & COMPRESSED) === 0) return undefined;
+    return {
+      bytes: this.bytes.subarray(this.bodyAt, this.bodyEnd),
+      sysFlag: this.sysFlag & COMPRESSION_BITS,
+    };
+  }
+
+  get boundQueueId(): number | undefined {
+    return integerOf(this.property('REAL_QID\x01'));
+  }
+
+  get producerGroup(): string | undefined {
+    return this.property('PGROUP\x01');
+  }
+
+  get checks(): number | undefined {
+    return integerOf(this.property('TRANSACTION_CHECK_TIMES\x01'));
   }
 
   get properties(): Readonly<Record<string, string>> {
@@ -146,6 +174,9 @@ export function decodeRecord(bytes: Buffer): StoredMessage {
 
 /** Absent until the first check, and always in RocksDB mode. */
 export function checksOf(half: Message): number | undefined {
-  const checks = Number(half.properties.TRANSACTION_CHECK_TIMES);
-  return Number.isInteger(checks) ? checks : undefined;
+  return integerOf(half.properties.TRANSACTION_CHECK_TIMES);
+}
+
+function integerOf(text: string | undefined): number | undefined {
+  return Number.isInteger(Number(text)) ? Number(text) : undefined;
 }
