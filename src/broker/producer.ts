@@ -1,7 +1,8 @@
-import type { RmqtxError } from '../model/errors.js';
+import { RmqtxError } from '../model/errors.js';
 import type { BusinessEvent } from '../model/event.js';
 import type { Queue } from '../model/queue.js';
 import type { Decision } from '../model/script.js';
+import type { Deadline } from '../util/clock.js';
 import type { Message } from './message.js';
 
 export interface Outgoing {
@@ -10,12 +11,29 @@ export interface Outgoing {
   readonly group: string;
   /** One of `Producer.queues`; absent where the transport chooses. */
   readonly queue: Queue | undefined;
+  /** The body as a broker stored it. Remoting sends this in place of the event's. */
+  readonly compressed?: { readonly bytes: Buffer; readonly sysFlag: number };
+}
+
+/** No master takes writes for the topic, as while one is drained or a slave acts for it. */
+export class ReadOnlyError extends RmqtxError {
+  constructor(topic: string) {
+    super('BROKER_UNREACHABLE', `topic ${topic} has no writable queue`, {
+      hint: `its master is drained or away, or the topic is read-only; see: rmqtx topic describe ${topic}`,
+    });
+  }
+}
+
+export function tooLate(): RmqtxError {
+  return new RmqtxError('BROKER_UNREACHABLE', 'the request was not sent, since its deadline had passed', {
+    hint: 'this process was paused, or its connection was backed up; run the command again',
+  });
 }
 
 export type EndResult =
   | { kind: 'acknowledged' }
-  /** Refused, timed out or cut off: the request may or may not have taken effect. */
-  | { kind: 'failed'; error: RmqtxError };
+  /** Refused, timed out or cut off: unless it is `unsent`, the request may have taken effect. */
+  | { kind: 'failed'; error: RmqtxError; unsent?: boolean };
 
 /**
  * The right to end one half. It works only on the connection that delivered it: a broker that lost data
@@ -24,8 +42,11 @@ export type EndResult =
 export interface Handle {
   /** False once that connection is gone. */
   readonly alive: boolean;
-  /** Sends one request and never repeats it. */
-  end(decision: Decision, done: (result: EndResult) => void): void;
+  /**
+   * Sends one request and never repeats it. One that hasn't reached the socket by `sendBy` is dropped: a commit
+   * that left after its claim had expired could deliver a second copy.
+   */
+  end(decision: Decision, done: (result: EndResult) => void, sendBy?: Deadline): void;
 }
 
 export type SendFailure =

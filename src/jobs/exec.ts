@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import type { Writable } from 'node:stream';
 import { RmqtxError } from '../model/errors.js';
 import type { BusinessEvent } from '../model/event.js';
 import type { Decision } from '../model/script.js';
@@ -12,6 +13,39 @@ export interface UserCommand {
 
 export const DEFAULT_EXEC_TIMEOUT_MS = 30_000;
 export const DEFAULT_EXEC_CONCURRENCY = 4;
+
+/** No runtime or shell gives this code by itself, so a crash can't be taken for it. */
+const ROLLBACK_EXIT = 103;
+
+/** Keeps the last line of `group:second` words. Once its input closes, it kills each group at that second. */
+const WATCHDOG = `while read -r line; do running=$line; done
+for each in $running; do
+  group=-\${each%:*}
+  while kill -s 0 -- $group; do
+    [ "$(date +%s)" -lt \${each#*:} ] || { kill -s KILL -- $group; break; }
+    sleep 1
+  done &
+done`;
+
+const watched = new Set<string>();
+let watchdog: Writable | undefined;
+
+/** Our timers die with this process, so a shell enforces the timeouts of the commands that outlive it. */
+function watchGroup(pid: number, timeoutMs: number): () => void {
+  if (watchdog === undefined) {
+    const shell = spawn(WATCHDOG, { shell: true, detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+    shell.on('error', () => {}).unref();
+    watchdog = shell.stdin?.on('error', () => {});
+  }
+  const entry = `${pid}:${Math.ceil((Date.now() + timeoutMs) / 1000)}`;
+  const tell = (): void => void watchdog?.write(`${[...watched].join(' ')}\n`);
+  watched.add(entry);
+  tell();
+  return () => {
+    watched.delete(entry);
+    tell();
+  };
+}
 
 /** Runs the command with the body on stdin and the rest in its environment. Throws if it gives no exit code. */
 export function runCommand({ line, timeoutMs }: UserCommand, event: BusinessEvent): Promise<number> {
@@ -32,6 +66,7 @@ export function runCommand({ line, timeoutMs }: UserCommand, event: BusinessEven
       },
     });
     const fail = (what: string): void => reject(new RmqtxError('FAILED', `the command ${what}`));
+    const unwatch = grouped && child.pid !== undefined ? watchGroup(child.pid, timeoutMs) : undefined;
     let timedOut = false;
     const timer = setTimeout(
       () => {
@@ -50,6 +85,7 @@ export function runCommand({ line, timeoutMs }: UserCommand, event: BusinessEven
     });
     child.on('exit', (code, signal) => {
       clearTimeout(timer);
+      unwatch?.();
       child.stdin?.destroy();
       if (code !== null) resolve(code);
       else fail(timedOut ? `ran past its timeout of ${timeoutMs} ms` : `was ended by ${signal}`);
@@ -59,18 +95,19 @@ export function runCommand({ line, timeoutMs }: UserCommand, event: BusinessEven
   });
 }
 
-/** Exit 0 commits and exit 1 rolls back. Anything else throws, since the outcome is unknown. */
+/** Exit 0 commits and exit 103 rolls back. Anything else throws, since the outcome is unknown. */
 export async function decideByCommand(command: UserCommand, event: BusinessEvent): Promise<Decision> {
   const code = await runCommand(command, event);
-  if (code === 0 || code === 1) return code === 0 ? 'commit' : 'rollback';
+  if (code === 0 || code === ROLLBACK_EXIT) return code === 0 ? 'commit' : 'rollback';
   // The shell's own codes. Every further event would be held the same way.
   if (code === 126 || code === 127) {
     throw new RmqtxError('USAGE', `the command exited with ${code}: it was not found, or may not be run`, {
       hint: 'check its spelling and permissions, then resolve the held keys and run this again',
     });
   }
-  throw new RmqtxError(
-    'FAILED',
-    `the command exited with ${code}, which is neither 0 (commit) nor 1 (rollback)`,
-  );
+  const reason =
+    code === 1
+      ? `as a program does when it crashes, perhaps after its work; only exit ${ROLLBACK_EXIT} rolls back`
+      : `which is neither 0 (commit) nor ${ROLLBACK_EXIT} (rollback)`;
+  throw new RmqtxError('FAILED', `the command exited with ${code}, ${reason}`);
 }

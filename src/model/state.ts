@@ -43,6 +43,8 @@ export interface EventState extends EventKey, AttemptRef {
   readonly propertiesDigest: number;
   /** Where any copy must be; absent if it could be on any queue. */
   readonly queue: Queue | undefined;
+  /** Its recorded queue has left the cluster. */
+  readonly onRetiredQueue?: boolean;
   readonly startedMs: number;
   readonly deadlineMs: number;
   /** When the attempt was last started, held, abandoned or decided. */

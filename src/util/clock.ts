@@ -8,6 +8,8 @@ export interface Clock {
   sleep(ms: number, signal?: AbortSignal): Promise<void>;
   /** Lets pending I/O run, which is how a batch gathers without a timer. */
   turn(): Promise<void>;
+  /** From 0 up to 1, for jitter. */
+  random(): number;
 }
 
 /** A timer that is set for longer fires at once. */
@@ -28,7 +30,19 @@ export const systemClock: Clock = {
       signal?.addEventListener('abort', wake);
     }),
   turn: () => new Promise((resolve) => setImmediate(resolve)),
+  random: () => Math.random(),
 };
+
+export interface Deadline {
+  passed(): boolean;
+}
+
+/** It passes by either clock: elapsed time stands still while the machine is suspended, and wall time can step back. */
+export function deadlineIn(clock: Clock, ms: number): Deadline {
+  const elapsedMs = clock.elapsedMs() + ms;
+  const wallMs = clock.nowMs() + ms;
+  return { passed: () => clock.elapsedMs() > elapsedMs || clock.nowMs() > wallMs };
+}
 
 const LAST_DATE_MS = 8.64e15;
 

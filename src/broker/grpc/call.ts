@@ -46,8 +46,8 @@ export class Call {
     this.listener = listener;
   }
 
-  start(session: ClientHttp2Session): void {
-    if (this.listener === undefined) return;
+  start(session: ClientHttp2Session): ClientHttp2Stream | undefined {
+    if (this.listener === undefined) return undefined;
     const stream = session.request(this.headers);
     this.stream = stream;
     const reader = new FrameReader();
@@ -76,6 +76,7 @@ export class Call {
     stream.on('close', () => this.end(outcome));
     if (this.staysOpen) this.write(this.request);
     else stream.end(frame(this.request));
+    return stream;
   }
 
   write(message: Uint8Array): void {

@@ -1,5 +1,6 @@
 import type { SecureContext } from 'node:tls';
 import { RmqtxError } from '../../model/errors.js';
+import type { Deadline } from '../../util/clock.js';
 import { type ClusterOptions, REQUEST_TIMEOUT_MS } from '../options.js';
 import { Call } from './call.js';
 import { Connection } from './connection.js';
@@ -16,6 +17,8 @@ export interface CallOptions {
   readonly clientId?: string;
   /** Default: the request timeout. With `never`, the call stays open for more requests. */
   readonly timeoutMs?: number | 'never';
+  /** The request is dropped if this passes before it is written. */
+  readonly sendBy?: Deadline;
 }
 
 /** Signed calls to one proxy, over a connection that is replaced when it dies. Nothing is retried. */
@@ -59,7 +62,12 @@ export class Client {
   stream<Answer extends Reply>(
     method: Method<Answer>,
     request: Request,
-    { connection = this.connection(), clientId = this.clientId, timeoutMs = REQUEST_TIMEOUT_MS }: CallOptions,
+    {
+      connection = this.connection(),
+      clientId = this.clientId,
+      timeoutMs = REQUEST_TIMEOUT_MS,
+      sendBy,
+    }: CallOptions,
     onReply: (reply: Answer) => void,
     onEnd: (failure?: Failure) => void,
   ): Call | undefined {
@@ -83,7 +91,7 @@ export class Client {
       end: onEnd,
     });
     call.expectWithin(staysOpen ? REQUEST_TIMEOUT_MS : timeoutMs);
-    connection.add(call);
+    connection.add(call, sendBy);
     return call;
   }
 

@@ -1,5 +1,6 @@
 import { type ClientHttp2Session, connect as connectHttp2 } from 'node:http2';
 import { connect as connectTcp, isIP, type Socket } from 'node:net';
+import { Duplex } from 'node:stream';
 import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
 import { messageOf, RmqtxError } from '../../model/errors.js';
 import { REQUEST_TIMEOUT_MS, type TlsOptions } from '../options.js';
@@ -26,10 +27,33 @@ export interface Dialled {
   reset(): void;
 }
 
-/** Connects directly, never through `http_proxy`. `done` runs once the peer has spoken HTTP/2, or can't. */
+/**
+ * A session writes on a later turn, from native code, and can't take a request back. This stream stands between
+ * it and the socket, so that `allow` is asked at the instant of each write.
+ */
+function guarded(socket: Socket, allow: () => boolean): Duplex {
+  const write = (bytes: Buffer, done: () => void): void => {
+    if (allow()) socket.write(bytes, () => done());
+    else done();
+  };
+  const stream = new Duplex({
+    read: () => {},
+    write: (bytes, _encoding, done) => write(bytes, done),
+    writev: (parts, done) => write(Buffer.concat(parts.map(({ chunk }) => chunk)), done),
+  });
+  stream.on('finish', () => socket.end()).on('close', () => socket.destroy());
+  socket.on('data', (chunk) => stream.push(chunk)).on('close', () => stream.destroy());
+  return stream;
+}
+
+/**
+ * Connects directly, never through `http_proxy`. `done` runs once the peer has spoken HTTP/2, or can't.
+ * The connection is reset in place of a write that `mayWrite` refuses.
+ */
 export function dial(
   { name, host, port }: Endpoint,
   secureContext: SecureContext | undefined,
+  mayWrite: () => boolean,
   done: (error?: RmqtxError) => void,
 ): Dialled {
   const tcp = connectTcp({ host, port, noDelay: true });
@@ -44,9 +68,19 @@ export function dial(
         rejectUnauthorized: true,
       })
     : tcp;
+  const allow = (): boolean => {
+    if (mayWrite()) return true;
+    resetSocket();
+    return false;
+  };
+  const resetSocket = (): void => {
+    if (!tcp.connecting && !tcp.destroyed && !tcp.writableEnded) tcp.resetAndDestroy();
+    socket.destroy();
+    tcp.destroy();
+  };
   // Only the scheme counts: each request names the authority, which need not be valid in a URL.
   const session = connectHttp2(secureContext ? 'https://proxy' : 'http://proxy', {
-    createConnection: () => socket,
+    createConnection: () => guarded(socket, allow),
     settings: { enablePush: false, initialWindowSize: WINDOW_BYTES },
     // In megabytes. The sender's window bounds memory; at the default, three large bodies reset a stream.
     maxSessionMemory: 8192,
@@ -76,10 +110,8 @@ export function dial(
     finish();
   });
   const reset = (): void => {
-    if (!tcp.connecting && !tcp.destroyed && !tcp.writableEnded) tcp.resetAndDestroy();
+    resetSocket();
     session.destroy();
-    socket.destroy();
-    tcp.destroy();
   };
   return { socket, session, reset };
 }

@@ -1,5 +1,6 @@
 import { RmqtxError } from '../../model/errors.js';
 import type { Decision } from '../../model/script.js';
+import type { Deadline } from '../../util/clock.js';
 import type { EndResult, Handle } from '../producer.js';
 import type { Client } from './client.js';
 import type { Connection } from './connection.js';
@@ -37,7 +38,7 @@ export class ProxyHandle implements Handle {
     return !this.used && connection?.alive === true && performance.now() - sinceMs < PROXY_MEMORY_MS;
   }
 
-  end(decision: Decision, done: (result: EndResult) => void): void {
+  end(decision: Decision, done: (result: EndResult) => void, sendBy?: Deadline): void {
     const client = this.client;
     const { connection, group, messageId, transactionId, source } = this.half;
     if (!this.alive) {
@@ -57,9 +58,15 @@ export class ProxyHandle implements Handle {
       .setTransactionId(transactionId)
       .setResolution(decision === 'commit' ? COMMIT : ROLLBACK)
       .setSource(source);
-    client.unary(METHODS.end, request, { connection }, (outcome) => {
-      if (outcome.kind === 'ok') done(ACKNOWLEDGED);
-      else done({ kind: 'failed', error: client.error(outcome, { action: 'end a half of', topic: group }) });
+    client.unary(METHODS.end, request, { connection, sendBy }, (outcome) => {
+      if (outcome.kind === 'ok') return done(ACKNOWLEDGED);
+      const unsent = outcome.kind === 'unsent';
+      this.used = !unsent;
+      done({
+        kind: 'failed',
+        error: client.error(outcome, { action: 'end a half of', topic: group }),
+        unsent,
+      });
     });
   }
 }

@@ -1,5 +1,7 @@
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
+import type { Deadline } from '../../util/clock.js';
 import { type ClusterOptions, REQUEST_TIMEOUT_MS } from '../options.js';
+import { tooLate } from '../producer.js';
 import { type Frame, FrameParser, NO_BODY } from './frame.js';
 import { InFlight, OPAQUE_MASK } from './in-flight.js';
 import { type Fields, FrameWriter, RequestTemplate } from './request.js';
@@ -11,8 +13,10 @@ export interface ConnectionOptions extends Pick<ClusterOptions, 'credentials' | 
   readonly onRequest?: (request: Frame, connection: Connection) => void;
 }
 
-/** Exactly one of these runs, and never during `send`. */
+/** Exactly one of the callbacks runs, and never during `send`. */
 export interface Waiter {
+  /** The request fails unsent if this passes before it is written. */
+  readonly sendBy?: Deadline;
   onReply(reply: Frame): void;
   /** `sent` is false when no byte of the request left this process. */
   onFailure(error: RmqtxError, sent: boolean): void;
@@ -25,6 +29,16 @@ interface Pending {
   readonly sweep: number;
 }
 
+/** Consecutive requests that share a deadline, and are written or dropped together. */
+interface Run {
+  readonly sendBy: Deadline | undefined;
+  readonly first: number;
+  last: number;
+  buffers: Buffer[];
+}
+
+/** Few enough for the kernel to take in one write, so that none waits in Node's queue past its deadline. */
+const MAX_TIMED_RUN = 256;
 const SWEEP_MS = 250;
 /** However long our own event loop was blocked, a request gets this many sweeps to be answered. */
 const LEAST_SWEEPS = 4;
@@ -44,6 +58,9 @@ export class Connection {
   private sweeps = 0;
   private dialledAtSweep = Number.POSITIVE_INFINITY;
   private turnStartMs: number | undefined;
+  /** Not yet written. The frames of the open run are still in the writer. */
+  private readonly runs: Run[] = [];
+  private openRun: Run | undefined;
   private written = 0;
   private newestAnswered = 0;
 
@@ -99,6 +116,11 @@ export class Connection {
     }
     const sequence = this.pending.nextSequence();
     const dueMs = this.turnStartMs + timeoutMs - SWEEP_MS;
+    const { sendBy } = waiter;
+    const run = this.openRun;
+    if (run && (run.sendBy !== sendBy || (sendBy && sequence - run.first >= MAX_TIMED_RUN))) this.closeRun();
+    this.openRun ??= { sendBy, first: sequence, last: sequence, buffers: [] };
+    this.openRun.last = sequence;
     this.writer.add(template, sequence & OPAQUE_MASK, values, body);
     this.pending.add({ waiter, sequence, dueMs, sweep: this.sweeps });
   }
@@ -119,15 +141,47 @@ export class Connection {
         this.flush();
       },
       onData: (chunk) => this.receive(chunk),
+      onWritten: () => this.writeRuns(),
       onClose: (error) => this.fail(closed(target, this.stage, tls !== undefined, error)),
     });
   }
 
   private flush(): void {
     this.turnStartMs = undefined;
-    if (this.stage === 'connecting' || !this.alive) return;
-    this.written = this.pending.newestSequence;
-    for (const bytes of this.writer.take()) this.wire?.write(bytes);
+    this.closeRun();
+    this.writeRuns();
+  }
+
+  private closeRun(): void {
+    if (this.openRun === undefined) return;
+    this.openRun.buffers = this.writer.take();
+    this.runs.push(this.openRun);
+    this.openRun = undefined;
+  }
+
+  private writeRuns(): void {
+    const { wire, runs } = this;
+    if (wire === undefined || this.stage === 'connecting') return;
+    while (this.alive && runs.length > 0 && !(runs[0]?.sendBy && wire.isBackedUp())) {
+      const run = runs.shift() as Run;
+      const { sendBy, buffers } = run;
+      const writes = sendBy && buffers.length > 1 ? [Buffer.concat(buffers)] : buffers;
+      // Nothing may come between this test and the write: the process can be paused at any instant.
+      if (sendBy?.passed()) {
+        this.drop(run);
+        continue;
+      }
+      for (const bytes of writes) wire.write(bytes);
+      this.written = run.last;
+    }
+  }
+
+  private drop({ first, last }: Run): void {
+    const error = tooLate();
+    for (let sequence = first; sequence <= last; sequence++) {
+      const pending = this.pending.take(sequence);
+      if (pending !== undefined) process.nextTick(() => pending.waiter.onFailure(error, false));
+    }
   }
 
   private receive(chunk: Buffer): void {
@@ -183,7 +237,8 @@ export class Connection {
     this.failure = error;
     clearInterval(this.timer);
     this.wire?.reset();
-    this.writer.take();
+    this.closeRun();
+    this.runs.length = 0;
     const lost = this.pending.values();
     this.pending = new InFlight();
     process.nextTick(() => {

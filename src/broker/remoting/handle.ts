@@ -1,4 +1,5 @@
 import type { Decision } from '../../model/script.js';
+import type { Deadline } from '../../util/clock.js';
 import type { Credentials } from '../options.js';
 import type { EndResult, Handle } from '../producer.js';
 import { REPLY, REQUEST } from './codes.js';
@@ -49,14 +50,15 @@ export class RemotingHandle implements Handle {
     return this.connection.alive;
   }
 
-  end(decision: Decision, done: (result: EndResult) => void): void {
+  end(decision: Decision, done: (result: EndResult) => void, sendBy?: Deadline): void {
     const template = this.templates[decision];
     this.connection.send(template, this.values, NO_BODY, {
+      sendBy,
       onReply: (reply) => {
         if (reply.code === REPLY.ok) done(ACKNOWLEDGED);
         else done({ kind: 'failed', error: refusal(this.connection.target, template, reply) });
       },
-      onFailure: (error) => done({ kind: 'failed', error }),
+      onFailure: (error, sent) => done({ kind: 'failed', error, unsent: !sent }),
     });
   }
 }

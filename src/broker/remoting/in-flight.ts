@@ -14,10 +14,6 @@ export class InFlight<T extends { readonly sequence: number }> {
     return this.count;
   }
 
-  get newestSequence(): number {
-    return this.newest;
-  }
-
   /** A number above all earlier ones, for the next `add`. */
   nextSequence(): number {
     if (this.count * 2 >= this.slots.length) {

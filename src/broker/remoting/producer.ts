@@ -1,7 +1,15 @@
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
 import type { ClusterOptions } from '../options.js';
-import type { Check, CheckFeed, HalfResult, Outgoing, Producer, SendFailure } from '../producer.js';
+import {
+  type Check,
+  type CheckFeed,
+  type HalfResult,
+  type Outgoing,
+  type Producer,
+  ReadOnlyError,
+  type SendFailure,
+} from '../producer.js';
 import { ping } from './broker-state.js';
 import { RemotingCheckFeed } from './checks.js';
 import { PERMISSION, REPLY, REQUEST } from './codes.js';
@@ -15,7 +23,7 @@ import { isDenial, refusal } from './refusal.js';
 import { RequestTemplate } from './request.js';
 
 /** What all sends of one group to one queue share. */
-interface Lane {
+interface Templates {
   readonly group: string;
   readonly broker: string;
   readonly half: RequestTemplate;
@@ -30,7 +38,7 @@ export class RemotingProducer implements Producer {
   private readonly nameServers: NameServers;
   private readonly options: ClusterOptions;
   private readonly masters: Masters;
-  private readonly lanes = new WeakMap<Queue, Lane>();
+  private readonly templatesByQueue = new WeakMap<Queue, Templates>();
   private readonly feeds = new Set<CheckFeed>();
 
   constructor(nameServers: NameServers, options: ClusterOptions) {
@@ -62,29 +70,32 @@ export class RemotingProducer implements Producer {
     const queues = found.flat();
     if (queues.length > 0) return queues;
     if (failures.length > 0) throw combined(failures);
-    throw new RmqtxError('TOPIC_MISMATCH', `topic ${topic} has no writable queue`, {
-      hint: `see its permissions: rmqtx topic describe ${topic}`,
-    });
+    throw new ReadOnlyError(topic);
   }
 
   sendHalf(half: Outgoing, done: (result: HalfResult) => void): void {
-    const lane = this.laneFor(half);
-    const connection = this.masters.connection(lane.broker);
-    const values = [String(Date.now()), lane.halfProperties + propertiesOf(half)];
-    connection.send(lane.half, values, half.event.body, {
-      onReply: (reply) => done(halfResult(connection, lane, half.messageId, reply)),
+    const templates = this.templatesFor(half);
+    const connection = this.masters.connection(templates.broker);
+    const values = [String(Date.now()), templates.halfProperties + propertiesOf(half)];
+    connection.send(templates.half, values, half.compressed?.bytes ?? half.event.body, {
+      onReply: (reply) => done(halfResult(connection, templates, half.messageId, reply)),
       onFailure: (error, sent) => done({ kind: sent ? 'uncertain' : 'refused', error }),
     });
   }
 
   sendPlain(message: Outgoing, done: (result: { kind: 'stored' } | SendFailure) => void): void {
-    const { broker, plain } = this.laneFor(message);
+    const { broker, plain } = this.templatesFor(message);
     const connection = this.masters.connection(broker);
-    connection.send(plain, [String(Date.now()), propertiesOf(message)], message.event.body, {
-      onReply: (reply) =>
-        done(reply.code === REPLY.ok ? { kind: 'stored' } : failure(connection, plain, reply)),
-      onFailure: (error, sent) => done({ kind: sent ? 'uncertain' : 'refused', error }),
-    });
+    connection.send(
+      plain,
+      [String(Date.now()), propertiesOf(message)],
+      message.compressed?.bytes ?? message.event.body,
+      {
+        onReply: (reply) =>
+          done(reply.code === REPLY.ok ? { kind: 'stored' } : failure(connection, plain, reply)),
+        onFailure: (error, sent) => done({ kind: sent ? 'uncertain' : 'refused', error }),
+      },
+    );
   }
 
   openChecks(onCheck: (check: Check) => void): CheckFeed {
@@ -105,14 +116,15 @@ export class RemotingProducer implements Producer {
     await Promise.all([...this.feeds].map((feed) => feed.close()));
   }
 
-  private laneFor({ queue, group }: Outgoing): Lane {
+  private templatesFor({ queue, group, compressed }: Outgoing): Templates {
     if (queue === undefined) throw new TypeError('a remoting send needs one of Producer.queues()');
-    let lane = this.lanes.get(queue);
-    if (lane?.group !== group) {
-      lane = newLane(queue, group, this.options);
-      this.lanes.set(queue, lane);
+    if (compressed) return newTemplates(queue, group, this.options, compressed.sysFlag);
+    let templates = this.templatesByQueue.get(queue);
+    if (templates?.group !== group) {
+      templates = newTemplates(queue, group, this.options);
+      this.templatesByQueue.set(queue, templates);
     }
-    return lane;
+    return templates;
   }
 }
 
@@ -120,14 +132,19 @@ export class RemotingProducer implements Producer {
  * Send fields: a group, b topic, c topic to copy when auto-creating, d its queues, e queue id, f sysFlag,
  * g born time, h user flag, i properties. The optional ones only cost the broker time.
  */
-function newLane({ topic, broker, queueId }: Queue, group: string, { credentials }: ClusterOptions): Lane {
+function newTemplates(
+  { topic, broker, queueId }: Queue,
+  group: string,
+  { credentials }: ClusterOptions,
+  sysFlag = 0,
+): Templates {
   // Naming the topic itself in `c` stops the broker from creating an untyped one.
   const fields = { a: group, b: topic, c: topic, d: 1, e: queueId, h: 0 };
   return {
     group,
     broker,
-    half: new RequestTemplate(REQUEST.send, { ...fields, f: PREPARED }, ['g', 'i'], credentials),
-    plain: new RequestTemplate(REQUEST.send, { ...fields, f: 0 }, ['g', 'i'], credentials),
+    half: new RequestTemplate(REQUEST.send, { ...fields, f: sysFlag | PREPARED }, ['g', 'i'], credentials),
+    plain: new RequestTemplate(REQUEST.send, { ...fields, f: sysFlag }, ['g', 'i'], credentials),
     ends: endTemplates({ topic, producerGroup: group, bname: broker }, credentials),
     halfProperties: `TRAN_MSG\x01true\x02PGROUP\x01${group}\x02`,
   };
@@ -135,7 +152,8 @@ function newLane({ topic, broker, queueId }: Queue, group: string, { credentials
 
 /** The event was validated, so none of its text holds a separator. */
 function propertiesOf({ event: { key, tag, properties }, messageId }: Outgoing): string {
-  let text = `UNIQ_KEY\x01${messageId}\x02KEYS\x01${key}\x02`;
+  let text = `UNIQ_KEY\x01${messageId}\x02`;
+  if (key !== '') text += `KEYS\x01${key}\x02`;
   if (tag !== undefined) text += `TAGS\x01${tag}\x02`;
   if (properties === undefined) return text;
   for (const [name, value] of Object.entries(properties)) text += `${name}\x01${value}\x02`;
@@ -146,12 +164,17 @@ function storedUnsafely({ code }: Frame): boolean {
   return code === REPLY.flushTimeout || code === REPLY.slaveUnavailable || code === REPLY.slaveTimeout;
 }
 
-function halfResult(connection: Connection, lane: Lane, messageId: string, reply: Frame): HalfResult {
-  if (reply.code !== REPLY.ok && !storedUnsafely(reply)) return failure(connection, lane.half, reply);
+function halfResult(
+  connection: Connection,
+  templates: Templates,
+  messageId: string,
+  reply: Frame,
+): HalfResult {
+  if (reply.code !== REPLY.ok && !storedUnsafely(reply)) return failure(connection, templates.half, reply);
   let handle: RemotingHandle;
   try {
     const halfOffset = integerField(reply, 'queueOffset');
-    handle = new RemotingHandle(connection, lane.ends, halfOffset, commitLogOffsetOf(reply), messageId);
+    handle = new RemotingHandle(connection, templates.ends, halfOffset, commitLogOffsetOf(reply), messageId);
   } catch (error) {
     return { kind: 'uncertain', error: asRmqtxError(error) };
   }

@@ -18,11 +18,15 @@ export interface Target {
 export interface SocketEvents {
   onOpen(): void;
   onData(chunk: Buffer): void;
+  /** A write has been handed to the kernel. */
+  onWritten(): void;
   onClose(error?: Error): void;
 }
 
 export interface Wire {
   write(bytes: Buffer): void;
+  /** Whether earlier bytes still wait in this process, where nothing can take them back. */
+  isBackedUp(): boolean;
   /** Drops unsent bytes too, where a plain close would let the kernel deliver them later. */
   reset(): void;
 }
@@ -44,7 +48,8 @@ export function dial(target: Target, tls: TlsOptions | undefined, events: Socket
   // Without this, Node would answer the server's FIN by flushing what is still buffered.
   socket.prependListener('end', events.onClose).on('close', () => events.onClose());
   return {
-    write: (bytes) => void socket.write(bytes),
+    write: (bytes) => void socket.write(bytes, events.onWritten),
+    isBackedUp: () => socket.writableLength > 0,
     reset: () => {
       if (!tcp.connecting && !tcp.destroyed && !tcp.writableEnded) tcp.resetAndDestroy();
       socket.destroy();

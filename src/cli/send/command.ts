@@ -32,7 +32,14 @@ export function define(command: Command): void {
     .optionsGroup('Local transaction:')
     .option('--script <words>', 'decisions to cycle through (default: commit)')
     .option('--sql <text|@file>', 'statements that commit with the decision; binds :key, :body and columns')
-    .addOption(option('--exec <command>', 'decides by exit code: 0 commits, 1 rolls back', 'sql', 'script'))
+    .addOption(
+      option(
+        '--exec <command>',
+        'decides by exit code: 0 commits, 103 rolls back, any other holds the key',
+        'sql',
+        'script',
+      ),
+    )
     .option('--exec-timeout <duration>', 'after this the key is held (default: 30s)', durationMs)
     .addOption(
       option(

@@ -206,9 +206,8 @@ export class Sender implements Pipeline {
     movers: readonly Flight[],
     moves: readonly Move[],
   ): void {
-    const claimsUsable = this.context.clock.elapsedMs() <= written.usableUntilMs;
     movers.forEach((flight, index) => {
-      this.steps.moved(flight, moves[index] as Move, written.moved[index] as Moved, claimsUsable);
+      this.steps.moved(flight, moves[index] as Move, written.moved[index] as Moved, written.sendBy);
     });
     intents.forEach((flight, index) => {
       this.steps.begun(flight, written.begun[index] as Begun);

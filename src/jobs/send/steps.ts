@@ -1,4 +1,4 @@
-import type { HalfResult, Handle } from '../../broker/producer.js';
+import type { EndResult, HalfResult, Handle } from '../../broker/producer.js';
 import { asRmqtxError, hasCode, type RmqtxError } from '../../model/errors.js';
 import { markerFor } from '../../model/marker.js';
 import type { Word } from '../../model/script.js';
@@ -6,6 +6,7 @@ import { conflictError } from '../../model/send-rule.js';
 import { HELD, type TransitionName } from '../../model/state.js';
 import type { Begun } from '../../store/ledger/begin.js';
 import type { Move, Moved, Work } from '../../store/ledger/transitions.js';
+import type { Deadline } from '../../util/clock.js';
 import type { Context } from '../context.js';
 import { type Flight, RESULT_OF, type SendResult } from './flight.js';
 import { FollowUp } from './follow-up.js';
@@ -133,7 +134,7 @@ export class Steps {
     this.pipeline.arrive(flight, moveOf(flight, word, work));
   }
 
-  moved(flight: Flight, { transition }: Move, moved: Moved, claimUsable: boolean): void {
+  moved(flight: Flight, { transition }: Move, moved: Moved, sendBy: Deadline): void {
     const { pipeline } = this;
     if (moved.kind === 'failed' || (moved.kind === 'overtaken' && transition === 'claim')) {
       // Abandoning is conditional, so it also reveals a decision that was written after all.
@@ -143,7 +144,7 @@ export class Steps {
       this.unconfirmed(flight, flight.error);
     else if (transition === 'abandon') this.abandoned(flight);
     else if (transition === 'work') this.runExternal(flight);
-    else this.report(flight, transition === 'claim' ? 'commit' : (transition as Word), claimUsable);
+    else this.report(flight, transition === 'claim' ? 'commit' : (transition as Word), sendBy);
   }
 
   /** The row may say anything now, so it is read again before the broker is told. */
@@ -181,25 +182,27 @@ export class Steps {
     else handle.end('rollback', () => pipeline.finish(flight, result));
   }
 
-  private report(flight: Flight, word: Word, claimUsable: boolean): void {
+  private report(flight: Flight, word: Word, sendBy: Deadline): void {
     const { pipeline } = this;
     const result = RESULT_OF[word];
     this.onStep?.('after-decision');
-    if (word !== 'commit' && word !== 'rollback') pipeline.finish(flight, result);
-    else if (word === 'commit' && !claimUsable) this.followUp.add(flight, { ...result, pending: 'commit' });
-    else {
-      flight.ended = true;
-      (flight.handle as Handle).end(word, (ended) => {
-        this.onStep?.('after-end');
-        if (word === 'commit' && ended.kind === 'failed') {
-          // It may have arrived, so it is never sent again: wait out the claim and Settle.
-          flight.error = ended.error;
-          this.followUp.add(flight, { ...result, pending: 'commit', error: ended.error });
-          return;
-        }
-        if (word === 'commit') pipeline.acknowledge(flight);
-        pipeline.finish(flight, result);
-      });
+    if (word !== 'commit' && word !== 'rollback') {
+      pipeline.finish(flight, result);
+      return;
     }
+    const answered = (ended: EndResult): void => {
+      this.onStep?.('after-end');
+      if (word === 'commit' && ended.kind === 'failed') {
+        // One that may have arrived is never sent again. Either way, wait out the claim and settle.
+        flight.ended = !ended.unsent;
+        flight.error = ended.error;
+        this.followUp.add(flight, { ...result, pending: 'commit', error: ended.error });
+        return;
+      }
+      if (word === 'commit') pipeline.acknowledge(flight);
+      pipeline.finish(flight, result);
+    };
+    // A rollback needs no deadline, but with the commits' own it shares their socket write.
+    (flight.handle as Handle).end(word, answered, sendBy);
   }
 }

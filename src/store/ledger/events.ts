@@ -64,6 +64,7 @@ export class Events {
         contentDigest: row[5],
         propertiesDigest: row[6],
         queue: queue?.retired ? undefined : queue,
+        onRetiredQueue: queue?.retired === true,
         startedMs: row[8],
         deadlineMs: row[9],
         changedMs: row[10],
@@ -88,6 +89,10 @@ export class Events {
       found.set(topic, byKey);
     }
     return keys.map(({ topic, key }) => found.get(topic)?.get(key));
+  }
+
+  async isEmpty(): Promise<boolean> {
+    return (await this.db.rows('SELECT 1 FROM rmqtx_events LIMIT 1')).length === 0;
   }
 
   async any(topic: string): Promise<boolean> {

@@ -1,7 +1,7 @@
 import type { Database } from '../../db/database.js';
 import { hasCode } from '../../model/errors.js';
 import { CLAIM_USABLE_MS } from '../../model/state.js';
-import type { Clock } from '../../util/clock.js';
+import { type Clock, type Deadline, deadlineIn } from '../../util/clock.js';
 import { AttemptIds } from './attempt-ids.js';
 import { type Begun, begin, type Intent } from './begin.js';
 import type { Events } from './events.js';
@@ -18,7 +18,8 @@ export interface Changes {
 export interface Written {
   readonly begun: readonly Begun[];
   readonly moved: readonly Moved[];
-  /** Until when, by `Clock.elapsedMs`, a commit may leave under the claims that this write took. */
+  /** For `Handle.end`: a commit under the claims that this write took must leave by then. */
+  readonly sendBy: Deadline;
   readonly usableUntilMs: number;
 }
 
@@ -63,12 +64,14 @@ export class Writer {
         begun = await begin({ tx, events, forUpdate, nowMs, deadlineMs, firstAttempt }, starts.intents);
       }
       let claimedMs = clock.elapsedMs();
+      let sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
       const claimTime = (): Promise<number> => {
         claimedMs = clock.elapsedMs();
+        sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
         return tx.nowMs();
       };
       const moved = moves.length === 0 ? [] : await applyMoves(tx, forUpdate, moves, claimTime);
-      return { begun, moved, usableUntilMs: claimedMs + CLAIM_USABLE_MS };
+      return { begun, moved, sendBy, usableUntilMs: claimedMs + CLAIM_USABLE_MS };
     });
   }
 

@@ -111,3 +111,18 @@ test('closing answers every callback once, never during the call, and opens noth
   await expect.poll(() => results.toSorted()).toEqual(['refused', 'uncertain']);
   expect(sessions).toHaveLength(1);
 });
+
+test('a commit whose deadline passes before the session writes it never reaches the proxy', async (context) => {
+  const { producer, seen } = await fakeProxy(context);
+  const handle = await storeHalf(producer, outgoing('Orders'));
+  const endBy = (passed) => new Promise((resolve) => handle.end('commit', resolve, { passed }));
+  expect(await endBy(() => true)).toMatchObject({ kind: 'failed', unsent: true });
+  expect(handle.alive).toBe(true);
+
+  let late = false;
+  const ending = endBy(() => late);
+  late = true;
+  expect(await ending).toMatchObject({ kind: 'failed' });
+  await storeHalf(producer, outgoing('Orders'));
+  expect(seen('EndTransaction')).toEqual([]);
+});
