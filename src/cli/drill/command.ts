@@ -1,9 +1,9 @@
 import { Argument, type Command } from 'commander';
-import { WINDOW_NAMES, WINDOW_STORIES, type WindowName } from '../../jobs/drill/names.js';
+import { WINDOW_DESCRIPTIONS, WINDOW_NAMES, type WindowName } from '../../jobs/drill/names.js';
 import { durationMs, examples } from '../shared/flags.js';
 
 export function define(command: Command): void {
-  const stories = WINDOW_NAMES.map((name) => `  ${name.padEnd(22)}${WINDOW_STORIES[name]}`);
+  const stories = WINDOW_NAMES.map((name) => `  ${name.padEnd(22)}${WINDOW_DESCRIPTIONS[name]}`);
   command
     .description(
       'Run real senders and daemons through each failure window on your cluster, and compare what happens ' +

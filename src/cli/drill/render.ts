@@ -1,4 +1,4 @@
-import { WINDOW_STORIES } from '../../jobs/drill/names.js';
+import { WINDOW_DESCRIPTIONS } from '../../jobs/drill/names.js';
 import type { DrillPlan } from '../../jobs/drill/plan.js';
 import type { WindowResult } from '../../jobs/drill/window-run.js';
 import { formatDuration, plural, printable } from '../../util/text.js';
@@ -18,7 +18,7 @@ function account({ name, steps }: WindowResult): string {
     `  ${step.padEnd(9)}expected  ${expected}`,
     `  ${formatDuration(atMs).padEnd(9)}${passed ? 'observed' : 'FAILED  '}  ${printable(observed)}`,
   ]);
-  return `${name}: ${WINDOW_STORIES[name]}\n${lines.join('\n')}\n\n`;
+  return `${name}: ${WINDOW_DESCRIPTIONS[name]}\n${lines.join('\n')}\n\n`;
 }
 
 export async function printResults(

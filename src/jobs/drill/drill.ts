@@ -33,7 +33,7 @@ export async function drill(
 ): Promise<WindowResult[]> {
   const { connection, timeoutMs = 2 * plan.estimateMs + 60_000, signal } = options;
   const folder = await mkdtemp(join(tmpdir(), `${plan.prefix}-`));
-  const venue = { cluster, connection, schedule: plan.schedule, folder };
+  const setup = { cluster, connection, schedule: plan.schedule, folder };
   const over = new AbortController();
   const stop = signal === undefined ? over.signal : AbortSignal.any([signal, over.signal]);
   // Every window listens for the stop.
@@ -57,7 +57,7 @@ export async function drill(
     void systemClock.sleep(timeoutMs, stop).then(() => over.abort());
     return await allFinished(
       plan.windows.map(async (name, index) => {
-        const result = await runWindow(venue, name, topics[index] as string, stop).catch((error: unknown) => {
+        const result = await runWindow(setup, name, topics[index] as string, stop).catch((error: unknown) => {
           over.abort(error);
           throw error;
         });

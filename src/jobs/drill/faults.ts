@@ -17,7 +17,7 @@ export function lost(what: string): RmqtxError {
   return new RmqtxError('BROKER_UNREACHABLE', `the drill dropped ${what}`);
 }
 
-/** Spoils the first request that the fault applies to, and reports every end that is answered. */
+/** Fails the first request that the fault applies to, and reports every end that is answered. */
 export function faultyProducer(producer: Producer, fault: SenderFault | undefined, parent: Parent): Producer {
   let armed = fault;
   const strikes = (candidate: SenderFault): boolean => {

@@ -1,5 +1,5 @@
 /** Each failure window, and what goes wrong in it. Apart from the scripts, so that `--help` loads none. */
-export const WINDOW_STORIES = {
+export const WINDOW_DESCRIPTIONS = {
   'half-uncertain': 'the broker stores a half, and its reply is lost',
   'exit-before-decision': 'the sender is killed between the half and the decision',
   'exit-after-decision': 'the sender is killed between the decision and the commit',
@@ -12,6 +12,6 @@ export const WINDOW_STORIES = {
   'consumer-redelivery': 'a consumer is killed after its work, and the message comes again',
 } as const;
 
-export type WindowName = keyof typeof WINDOW_STORIES;
+export type WindowName = keyof typeof WINDOW_DESCRIPTIONS;
 
-export const WINDOW_NAMES = Object.keys(WINDOW_STORIES) as WindowName[];
+export const WINDOW_NAMES = Object.keys(WINDOW_DESCRIPTIONS) as WindowName[];

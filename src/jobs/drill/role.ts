@@ -48,25 +48,25 @@ export interface Assignment {
   readonly topic: string;
 }
 
-export interface Failure {
+export interface ChildError {
   readonly code: ErrorCode;
   readonly message: string;
   readonly hint: string | undefined;
 }
 
 /** What a child tells its parent. The parent's only message means: resume. */
-export type Sign =
+export type ChildMessage =
   | { kind: 'fault' }
   /** An end request reached the transport and was answered. */
   | { kind: 'ended'; decision: string }
-  | { kind: 'sent'; outcome: Outcome; error: Failure | undefined }
+  | { kind: 'sent'; outcome: Outcome; error: ChildError | undefined }
   | { kind: 'answer'; answer: string; reason: AnswerReason }
   | { kind: 'resent' }
   | { kind: 'consumed'; received: number; duplicates: number }
   | { kind: 'done' }
-  | { kind: 'error'; error: Failure };
+  | { kind: 'error'; error: ChildError };
 
 export interface Parent {
-  tell(sign: Sign): void;
+  tell(message: ChildMessage): void;
   readonly resumed: Promise<unknown>;
 }

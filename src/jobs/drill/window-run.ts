@@ -1,9 +1,8 @@
 import { hasCode, messageOf } from '../../model/errors.js';
 import { systemClock } from '../../util/clock.js';
-import { describeFacts, type Facts, meets } from './facts.js';
+import { type DrillSetup, type Facts, Fixture } from './fixture.js';
 import type { WindowName } from './names.js';
-import { Stage, type Venue } from './stage.js';
-import { RESULT, WINDOWS } from './windows.js';
+import { type Expected, RESULT, WINDOWS } from './windows.js';
 
 const STEPS = ['fault', 'recovery', 'result'] as const;
 
@@ -27,9 +26,21 @@ export interface WindowResult {
   readonly steps: readonly StepResult[];
 }
 
+function meets(facts: Facts, expected: Expected): boolean {
+  return Object.entries(expected).every(([name, allowed]) =>
+    [allowed].flat().some((value) => value === facts[name]),
+  );
+}
+
+function describeFacts(facts: Expected): string {
+  return Object.entries(facts)
+    .map(([name, value]) => `${name}: ${[value].flat().join(' or ')}`)
+    .join('; ');
+}
+
 /** Runs one window to its end or its first failed step. Only a refusal is thrown, since it is no finding. */
 export async function runWindow(
-  venue: Venue,
+  setup: DrillSetup,
   name: WindowName,
   topic: string,
   signal: AbortSignal,
@@ -37,11 +48,11 @@ export async function runWindow(
   const window = WINDOWS[name];
   const expectations = { fault: window.fault, recovery: window.recovery, result: RESULT };
   const startMs = systemClock.elapsedMs();
-  const stage = await Stage.open(venue, topic, signal);
+  const fixture = await Fixture.open(setup, topic, signal);
   const script = (async function* (): AsyncGenerator<Facts> {
-    await stage.prepare();
-    yield* window.run(stage);
-    yield await stage.result();
+    await fixture.prepare();
+    yield* window.run(fixture);
+    yield await fixture.result();
   })();
   const steps: StepResult[] = [];
   try {
@@ -60,7 +71,7 @@ export async function runWindow(
       if (!passed) break;
     }
   } finally {
-    await stage.close();
+    await fixture.close();
   }
   const { passed, expected, observed, atMs } = steps.at(-1) as StepResult;
   return { name, passed, expected, observed, elapsedMs: atMs, steps };

@@ -1,5 +1,6 @@
 import { systemClock } from '../../util/clock.js';
-import type { Expected, Facts } from './facts.js';
+import type { Facts, Fixture } from './fixture.js';
+import type { WindowName } from './names.js';
 import {
   DELIVERIES,
   decisiveAnswer,
@@ -10,12 +11,13 @@ import {
   outcomeOf,
   send,
   spareHalf,
-} from './moves.js';
-import type { WindowName } from './names.js';
+} from './observe.js';
 import { EFFECTS_TABLE } from './role.js';
-import type { Stage } from './stage.js';
 
 type Script = AsyncGenerator<Facts>;
+
+/** A list allows any one of its values. */
+export type Expected = Readonly<Record<string, string | number | readonly string[]>>;
 
 export interface FailureWindow {
   /** How many of the broker's passes it waits for. */
@@ -27,7 +29,7 @@ export interface FailureWindow {
   readonly fault: Expected;
   readonly recovery: Expected;
   /** Yields what it saw of the fault, then of the recovery. */
-  run(stage: Stage): Script;
+  run(fixture: Fixture): Script;
 }
 
 /** Every window ends with its key delivered once, and its local work done once. */
@@ -42,12 +44,12 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     checks: 1,
     fault: { 'reply lost': 'yes' },
     recovery: { sender: 'committed', 'first half': 'rollback (abandoned)' },
-    async *run(stage): Script {
-      const sender = stage.start({ kind: 'sender', fault: 'half-reply-lost' });
+    async *run(fixture): Script {
+      const sender = fixture.start({ kind: 'sender', fault: 'half-reply-lost' });
       yield { 'reply lost': await faultIn(sender) };
       yield {
         sender: await outcomeOf(sender),
-        'first half': await decisiveAnswer(stage.start({ kind: 'checker' })),
+        'first half': await decisiveAnswer(fixture.start({ kind: 'checker' })),
       };
     },
   },
@@ -56,11 +58,11 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     checks: 1,
     fault: { sender: 'SIGKILL', ledger: 'undecided', rows: 0 },
     recovery: { check: FENCED, copies: 0, rerun: 'committed' },
-    async *run(stage): Script {
-      const sender = await send(stage, { crashAt: 'after-half', decideWithinMs: SHORT_DEADLINE_MS });
-      yield { sender, ledger: await stage.state(), rows: await stage.rows() };
-      const check = await decisiveAnswer(stage.start({ kind: 'checker' }));
-      yield { check, copies: await stage.copies(), rerun: await send(stage) };
+    async *run(fixture): Script {
+      const sender = await send(fixture, { crashAt: 'after-half', decideWithinMs: SHORT_DEADLINE_MS });
+      yield { sender, ledger: await fixture.state(), rows: await fixture.rows() };
+      const check = await decisiveAnswer(fixture.start({ kind: 'checker' }));
+      yield { check, copies: await fixture.copies(), rerun: await send(fixture) };
     },
   },
 
@@ -69,10 +71,10 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     claims: 1,
     fault: { sender: 'SIGKILL', ledger: 'committed', copies: 0 },
     recovery: { daemon: DELIVERIES },
-    async *run(stage): Script {
-      const sender = await send(stage, { crashAt: 'after-decision' });
-      yield { sender, ledger: await stage.state(), copies: await stage.copies() };
-      yield { daemon: await deliveryBy(stage.start({ kind: 'checker' })) };
+    async *run(fixture): Script {
+      const sender = await send(fixture, { crashAt: 'after-decision' });
+      yield { sender, ledger: await fixture.state(), copies: await fixture.copies() };
+      yield { daemon: await deliveryBy(fixture.start({ kind: 'checker' })) };
     },
   },
 
@@ -85,15 +87,15 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
       commits: 1,
       'first half': ['rollback (already-delivered)', 'out of checks'],
     },
-    async *run(stage): Script {
-      const sender = stage.start({ kind: 'sender', fault: 'commit-lost' });
+    async *run(fixture): Script {
+      const sender = fixture.start({ kind: 'sender', fault: 'commit-lost' });
       const lost = await faultIn(sender);
       const storedMs = systemClock.elapsedMs();
-      yield { 'commit lost': lost, ledger: await stage.state(), copies: await stage.copies() };
+      yield { 'commit lost': lost, ledger: await fixture.state(), copies: await fixture.copies() };
       yield {
         sender: await outcomeOf(sender),
         commits: endsBy(sender, 'commit'),
-        'first half': await spareHalf(stage, storedMs),
+        'first half': await spareHalf(fixture, storedMs),
       };
     },
   },
@@ -103,12 +105,12 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     claims: 1,
     fault: { 'reply lost': 'yes' },
     recovery: { sender: 'committed', ledger: 'seen', commits: 1 },
-    async *run(stage): Script {
-      const sender = stage.start({ kind: 'sender', fault: 'commit-reply-lost' });
+    async *run(fixture): Script {
+      const sender = fixture.start({ kind: 'sender', fault: 'commit-reply-lost' });
       yield { 'reply lost': await faultIn(sender) };
       yield {
         sender: await outcomeOf(sender),
-        ledger: await stage.state(),
+        ledger: await fixture.state(),
         commits: endsBy(sender, 'commit'),
       };
     },
@@ -118,12 +120,12 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     checks: 2,
     fault: { sender: 'unknown', stranger: 'unknown (other-ledger)', copies: 0 },
     recovery: { 'own daemon': 'commit' },
-    async *run(stage): Script {
-      const stranger = stage.start({ kind: 'checker' }, await stage.strangerLedger());
-      const sender = await send(stage, { silent: true });
-      yield { sender, stranger: await firstAnswer(stranger), copies: await stage.copies() };
+    async *run(fixture): Script {
+      const stranger = fixture.start({ kind: 'checker' }, await fixture.strangerLedger());
+      const sender = await send(fixture, { silent: true });
+      yield { sender, stranger: await firstAnswer(stranger), copies: await fixture.copies() };
       await stranger.kill();
-      yield { 'own daemon': await decisiveAnswer(stage.start({ kind: 'checker', checksOnly: true })) };
+      yield { 'own daemon': await decisiveAnswer(fixture.start({ kind: 'checker', checksOnly: true })) };
     },
   },
 
@@ -131,16 +133,16 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     checks: 0,
     fault: { thrown: 'yes' },
     recovery: { ledger: 'abandoned', rollbacks: 1, rows: 0, copies: 0, rerun: 'committed' },
-    async *run(stage): Script {
-      const sender = stage.start({ kind: 'sender', fault: 'work-throws' });
+    async *run(fixture): Script {
+      const sender = fixture.start({ kind: 'sender', fault: 'work-throws' });
       yield { thrown: await faultIn(sender) };
       await sender.end();
       yield {
-        ledger: await stage.state(),
+        ledger: await fixture.state(),
         rollbacks: endsBy(sender, 'rollback'),
-        rows: await stage.rows(),
-        copies: await stage.copies(),
-        rerun: await send(stage),
+        rows: await fixture.rows(),
+        copies: await fixture.copies(),
+        rerun: await send(fixture),
       };
     },
   },
@@ -149,9 +151,9 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     checks: 2,
     fault: { sender: 'unknown', check: 'unknown (ledger-unreadable)' },
     recovery: { 'next check': 'commit' },
-    async *run(stage): Script {
-      const sender = await send(stage, { silent: true });
-      const checker = stage.start({ kind: 'checker', outage: true, checksOnly: true });
+    async *run(fixture): Script {
+      const sender = await send(fixture, { silent: true });
+      const checker = fixture.start({ kind: 'checker', outage: true, checksOnly: true });
       yield { sender, check: await firstAnswer(checker) };
       checker.resume();
       yield { 'next check': await decisiveAnswer(checker) };
@@ -162,15 +164,18 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     checks: 1,
     fault: { stalled: 'yes', check: FENCED },
     recovery: { sender: 'fenced', rows: 0, copies: 0, rerun: 'committed' },
-    async *run(stage): Script {
-      const sender = stage.start({ kind: 'sender', fault: 'stall', decideWithinMs: SHORT_DEADLINE_MS });
-      yield { stalled: await faultIn(sender), check: await decisiveAnswer(stage.start({ kind: 'checker' })) };
+    async *run(fixture): Script {
+      const sender = fixture.start({ kind: 'sender', fault: 'stall', decideWithinMs: SHORT_DEADLINE_MS });
+      yield {
+        stalled: await faultIn(sender),
+        check: await decisiveAnswer(fixture.start({ kind: 'checker' })),
+      };
       sender.resume();
       yield {
         sender: await outcomeOf(sender),
-        rows: await stage.rows(),
-        copies: await stage.copies(),
-        rerun: await send(stage),
+        rows: await fixture.rows(),
+        copies: await fixture.copies(),
+        rerun: await send(fixture),
       };
     },
   },
@@ -180,15 +185,15 @@ export const WINDOWS: Readonly<Record<WindowName, FailureWindow>> = {
     consumes: true,
     fault: { sender: 'committed', consumer: 'SIGKILL', effects: 1 },
     recovery: { redelivered: 1, skipped: 1, effects: 1 },
-    async *run(stage): Script {
+    async *run(fixture): Script {
       yield {
-        sender: await send(stage),
-        consumer: await stage.start({ kind: 'consumer', crash: true }).end(),
-        effects: await stage.rows(EFFECTS_TABLE),
+        sender: await send(fixture),
+        consumer: await fixture.start({ kind: 'consumer', crash: true }).end(),
+        effects: await fixture.rows(EFFECTS_TABLE),
       };
-      const next = stage.start({ kind: 'consumer' });
+      const next = fixture.start({ kind: 'consumer' });
       const { received, duplicates } = await next.until('a redelivery', () => next.told('consumed')[0]);
-      yield { redelivered: received, skipped: duplicates, effects: await stage.rows(EFFECTS_TABLE) };
+      yield { redelivered: received, skipped: duplicates, effects: await fixture.rows(EFFECTS_TABLE) };
     },
   },
 };

@@ -5,36 +5,39 @@ import { scanQueue } from '../../broker/scan.js';
 import type { CheckSchedule } from '../../inspect/check-schedule.js';
 import { type Ledger, openLedger } from '../../store/ledger/ledger.js';
 import { systemClock } from '../../util/clock.js';
+import { pollUntil } from '../../util/retry.js';
 import { reconcile } from '../reconcile/ledger/reconcile.js';
 import { Report } from '../reconcile/report.js';
-import { Actor } from './actor.js';
-import type { Facts } from './facts.js';
+import { Child } from './child.js';
 import { EFFECTS_TABLE, KEY, ORDERS_TABLE, type Role } from './role.js';
 
 /** What all the windows of one drill share. */
-export interface Venue {
+export interface DrillSetup {
   readonly cluster: Cluster;
   readonly connection: ClusterOptions;
   readonly schedule: CheckSchedule;
   readonly folder: string;
 }
 
-const VISIBILITY = { tries: 150, everyMs: 200 };
+/** What a step saw, by name. */
+export type Facts = Readonly<Record<string, string | number>>;
+
+const UNTIL_READABLE = { clock: systemClock, intervalMs: 200, timeoutMs: 30_000 };
 
 /** One window's topic, ledger and processes. It observes from outside the processes that it judges. */
-export class Stage {
-  private readonly actors: Actor[] = [];
+export class Fixture {
+  private readonly children: Child[] = [];
 
   private constructor(
-    readonly venue: Venue,
+    readonly setup: DrillSetup,
     readonly topic: string,
     private readonly ledger: Ledger,
     readonly signal: AbortSignal,
   ) {}
 
-  static async open(venue: Venue, topic: string, signal: AbortSignal): Promise<Stage> {
-    const ledger = await openLedger(join(venue.folder, `${topic}.db`), true);
-    return new Stage(venue, topic, ledger, signal);
+  static async open(setup: DrillSetup, topic: string, signal: AbortSignal): Promise<Fixture> {
+    const ledger = await openLedger(join(setup.folder, `${topic}.db`), true);
+    return new Fixture(setup, topic, ledger, signal);
   }
 
   async prepare(): Promise<void> {
@@ -45,18 +48,18 @@ export class Stage {
     });
   }
 
-  start(role: Role, ledger = this.ledger.db.location): Actor {
-    const actor = new Actor(
-      { role, connection: this.venue.connection, ledger, topic: this.topic },
+  start(role: Role, ledger = this.ledger.db.location): Child {
+    const child = new Child(
+      { role, connection: this.setup.connection, ledger, topic: this.topic },
       this.signal,
     );
-    this.actors.push(actor);
-    return actor;
+    this.children.push(child);
+    return child;
   }
 
   /** Makes a second ledger whose checker joins this one's producer group, and returns its path. */
   async strangerLedger(): Promise<string> {
-    const { cluster, folder } = this.venue;
+    const { cluster, folder } = this.setup;
     const { catalog, db } = await openLedger(join(folder, `${this.topic}-stranger.db`), true);
     await catalog
       .remember(this.topic, [], cluster.producer.groupFor(this.topic, this.ledger.group))
@@ -75,7 +78,7 @@ export class Stage {
 
   /** Every record on the topic, whatever its key or marker. */
   async copies(): Promise<number> {
-    const { reader } = needDirect(this.venue.cluster, 'a drill');
+    const { reader } = needDirect(this.setup.cluster, 'a drill');
     let copies = 0;
     for (const queue of await reader.queues(this.topic)) {
       const { min, max } = await reader.range(queue);
@@ -86,13 +89,10 @@ export class Stage {
 
   /** What is left once every process has gone. */
   async result(): Promise<Facts> {
-    await this.clear();
+    await this.killChildren();
     // A commit is acknowledged a moment before it can be read.
-    for (let tries = 0; tries < VISIBILITY.tries && !this.signal.aborted; tries++) {
-      if ((await this.copies()) > 0) break;
-      await systemClock.sleep(VISIBILITY.everyMs, this.signal);
-    }
-    const context = { cluster: this.venue.cluster, ledger: this.ledger, clock: systemClock };
+    await pollUntil({ ...UNTIL_READABLE, signal: this.signal }, () => this.copies());
+    const context = { cluster: this.setup.cluster, ledger: this.ledger, clock: systemClock };
     const verdicts: string[] = [];
     for await (const page of reconcile(context, { topic: this.topic, all: true }, new Report())) {
       verdicts.push(...page.map(({ finding }) => finding.verdict));
@@ -101,11 +101,11 @@ export class Stage {
   }
 
   async close(): Promise<void> {
-    await this.clear();
+    await this.killChildren();
     await this.ledger.db.close();
   }
 
-  private async clear(): Promise<void> {
-    await Promise.all(this.actors.map((actor) => actor.kill()));
+  private async killChildren(): Promise<void> {
+    await Promise.all(this.children.map((child) => child.kill()));
   }
 }

@@ -1,3 +1,5 @@
+/** The entry point of a drill's child processes: the ordinary jobs, over ports that can fail on cue. */
+import { once } from 'node:events';
 import type { Producer } from '../../broker/producer.js';
 import type { Transaction } from '../../db/database.js';
 import { asRmqtxError } from '../../model/errors.js';
@@ -7,20 +9,23 @@ import { runDaemon } from '../check/daemon.js';
 import { consume } from '../consume/consume.js';
 import type { ConsumedEvent } from '../consume/types.js';
 import type { Context } from '../context.js';
+import { openContext } from '../open.js';
 import { sendAll } from '../send/send-all.js';
 import { faultyDatabase, faultyProducer, lost, overriding } from './faults.js';
 import {
+  ASSIGNMENT_VARIABLE,
+  type Assignment,
   type CheckerRole,
+  type ChildError,
   type ConsumerRole,
   EFFECTS_TABLE,
-  type Failure,
   KEY,
   ORDERS_TABLE,
   type Parent,
   type SenderRole,
 } from './role.js';
 
-export function failureOf(error: unknown): Failure {
+function childErrorOf(error: unknown): ChildError {
   const { code, message, hint } = asRmqtxError(error);
   return { code, message, hint };
 }
@@ -30,7 +35,7 @@ function withProducer(context: Context, producer: Producer): Context {
 }
 
 /** The job behind `send`, for one event. */
-export async function playSender(
+async function runSender(
   context: Context,
   topic: string,
   { fault, crashAt, silent, decideWithinMs }: SenderRole,
@@ -51,14 +56,14 @@ export async function playSender(
       localFor: () => ({ kind: 'ledger', word: silent ? 'unknown:commit' : 'commit', work }),
       onStep: (step) => step === crashAt && process.kill(process.pid, 'SIGKILL'),
       onResult: ({ outcome, error }) =>
-        parent.tell({ kind: 'sent', outcome, error: error && failureOf(error) }),
+        parent.tell({ kind: 'sent', outcome, error: error && childErrorOf(error) }),
     },
   );
   if (stoppedBy !== undefined) throw stoppedBy;
 }
 
 /** The job behind `check-daemon`. It runs until the parent kills it. */
-export async function playChecker(
+async function runChecker(
   context: Context,
   { outage, checksOnly }: CheckerRole,
   parent: Parent,
@@ -78,9 +83,9 @@ export async function playChecker(
     });
   const sendHalf: Producer['sendHalf'] = (_half, done) =>
     void setImmediate(done, { kind: 'refused', error: lost("the sweep's half") });
-  const spoiled = overriding(producer, { openChecks, ...(checksOnly && { sendHalf }) });
+  const faulty = overriding(producer, { openChecks, ...(checksOnly && { sendHalf }) });
   const ledger = await ledgerOn(db, false, context.clock);
-  await runDaemon(withProducer({ ...context, ledger }, spoiled), {
+  await runDaemon(withProducer({ ...context, ledger }, faulty), {
     observe: (notice) => {
       if (notice.kind === 'swept' && notice.action === 'resent') parent.tell({ kind: 'resent' });
       // An answer whose end request failed will be asked for again.
@@ -92,7 +97,7 @@ export async function playChecker(
 }
 
 /** The job behind `consume --sql`, for one message. */
-export async function playConsumer(
+async function runConsumer(
   context: Context,
   topic: string,
   { crash }: ConsumerRole,
@@ -118,4 +123,21 @@ export async function playConsumer(
     { topic, group: topic, handler: { kind: 'transactional', handle }, max: 1, fromStart },
   );
   parent.tell({ kind: 'consumed', received, duplicates });
+}
+
+const { role, connection, ledger, topic } = JSON.parse(process.env[ASSIGNMENT_VARIABLE] ?? '') as Assignment;
+const parent: Parent = { tell: (message) => void process.send?.(message), resumed: once(process, 'message') };
+// However the parent ends, no child outlives it.
+process.once('disconnect', () => process.exit());
+if (!process.connected) process.exit();
+
+try {
+  const context = await openContext({ ...connection, ledger });
+  if (role.kind === 'sender') await runSender(context, topic, role, parent);
+  else if (role.kind === 'checker') await runChecker(context, role, parent);
+  else await runConsumer(context, topic, role, parent);
+  await context.close();
+  parent.tell({ kind: 'done' });
+} catch (error) {
+  parent.tell({ kind: 'error', error: childErrorOf(error) });
 }
