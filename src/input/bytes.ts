@@ -4,7 +4,7 @@ import { Socket } from 'node:net';
 import { addAbortSignal, type Readable } from 'node:stream';
 import { crc32 } from 'node:zlib';
 import { messageOf, RmqtxError } from '../model/errors.js';
-import { refuse } from './refuse.js';
+import { refuse } from './row.js';
 
 export interface ByteSource {
   readonly name: string;

@@ -1,6 +1,5 @@
 import { quote } from '../model/errors.js';
-import { refuse } from './refuse.js';
-import { MAX_ROW_CHARS, ROW_LIMIT } from './row.js';
+import { MAX_ROW_CHARS, ROW_LIMIT, refuse } from './row.js';
 
 const QUOTE = 0x22;
 // As many as a worksheet has.
@@ -8,18 +7,18 @@ const MAX_COLUMNS = 16_384;
 const MAX_ROW_LINES = 500_000;
 export const QUOTING_HINT = 'close the quote, and write a quote inside a quoted cell twice: "5"" disk"';
 
-/** Splits lines into cells. Space around a cell is padding; space inside its quotes is kept. */
+/**
+ * Splits lines into cells. Space around a cell is padding; space inside its quotes is kept. papaparse can't do
+ * that: it doesn't say which cells were quoted, and it splits `a, "b, c"` into three.
+ */
 export class CellSplitter {
-  private readonly separator: string;
   private cells: string[] = [];
   /** The text so far of a quoted cell that goes on in the next line. */
   private open: string | undefined;
   private chars = 0;
   private lines = 0;
 
-  constructor(separator: string) {
-    this.separator = separator;
-  }
+  constructor(readonly separator: string) {}
 
   get inQuotes(): boolean {
     return this.open !== undefined;

@@ -1,6 +1,5 @@
 import { quote } from '../model/errors.js';
-import { refuse } from './refuse.js';
-import { foldName, Header, type Row, refuseRepeatedName } from './row.js';
+import { foldName, Header, type Row, refuse, refuseRepeatedName } from './row.js';
 
 // The longest escape in JSON text is \u0000.
 const MAX_ESCAPE_CHARS = 6;
@@ -20,15 +19,17 @@ export class CsvTable {
   readonly labelChars: number;
   private readonly folded: readonly string[];
   private readonly suspectKeys: ReadonlySet<string>;
-  private readonly separator: string;
   private readonly hasGaps: boolean;
   private empty = true;
 
-  constructor(cells: readonly string[], keyColumn: string, separator: string) {
+  constructor(
+    cells: readonly string[],
+    keyColumn: string,
+    private readonly separator: string,
+  ) {
     const names = cells.slice(0, cells.findLastIndex((name) => name !== '') + 1);
     this.folded = names.map(foldName);
     this.suspectKeys = new Set([...this.folded, ...TOTALS]);
-    this.separator = separator;
     this.hasGaps = names.includes('');
     const seen = new Set<string>();
     this.header = new Header(names, keyColumn);
@@ -100,16 +101,14 @@ export class CsvTable {
 }
 
 class CsvRow implements Row {
-  readonly line: number;
   readonly header: Header;
-  private readonly table: CsvTable;
-  private readonly cells: readonly string[];
 
-  constructor(table: CsvTable, cells: readonly string[], line: number) {
-    this.line = line;
+  constructor(
+    private readonly table: CsvTable,
+    private readonly cells: readonly string[],
+    readonly line: number,
+  ) {
     this.header = table.header;
-    this.table = table;
-    this.cells = cells;
   }
 
   get maxJsonLength(): number {

@@ -10,9 +10,7 @@ import {
   readingsOf,
 } from './csv-header.js';
 import { CsvTable } from './csv-table.js';
-import { LineParser } from './lines.js';
-import { refuse } from './refuse.js';
-import { MAX_ROW_CHARS, type ParserOptions, type Row, refuseMissingKey } from './row.js';
+import { LineParser, MAX_ROW_CHARS, type ParserOptions, type Row, refuse, refuseMissingKey } from './row.js';
 
 const HEADER_WITHIN_LINES = 30;
 
@@ -24,20 +22,20 @@ interface TopLine {
 
 /** The header is the first line that names the key column. Lines above it are a title. */
 export class CsvParser extends LineParser {
-  private readonly options: ParserOptions;
   private readonly keyColumn: string;
-  private readonly emit: (row: Row) => void;
   private readonly top: TopLine[] = [];
   private topChars = 0;
   private declared: string | undefined;
   private splitter = new CellSplitter(',');
   private table: CsvTable | undefined;
 
-  constructor(firstLine: number, options: ParserOptions, emit: (row: Row) => void) {
+  constructor(
+    firstLine: number,
+    private readonly options: ParserOptions,
+    private readonly emit: (row: Row) => void,
+  ) {
     super(firstLine);
-    this.options = options;
     this.keyColumn = options.keyColumn ?? 'key';
-    this.emit = emit;
   }
 
   protected take(text: string): boolean {

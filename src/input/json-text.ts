@@ -1,8 +1,9 @@
 import { messageOf, quote } from '../model/errors.js';
-import { refuse } from './refuse.js';
+import { refuse } from './row.js';
 
 // JSON.parse rounds numbers, and keeps only the last of two fields of one name. So it judges the
-// syntax, and the values are cut from the text itself.
+// syntax, and the values are cut from the text itself. lossless-json keeps numbers too, but is slower, and
+// reorders fields and rewrites escapes: a body must stay as written, or a rerun would find it changed.
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;

@@ -10,32 +10,27 @@ import {
   stringOf,
   textOf,
 } from './json-text.js';
-import { LineParser } from './lines.js';
-import { refuse } from './refuse.js';
 import {
   foldName,
   Header,
+  LineParser,
   MAX_ROW_CHARS,
   type ParserOptions,
   ROW_LIMIT,
   type Row,
   type RowParser,
+  refuse,
 } from './row.js';
 
 const FORMAT_HINT = 'write one JSON object on each line, or one array of objects';
 
 class JsonRow implements Row {
-  readonly line: number;
-  readonly header: Header;
-  private readonly text: string;
-  private readonly fields: readonly string[];
-
-  constructor(text: string, fields: readonly string[], header: Header, line: number) {
-    this.line = line;
-    this.header = header;
-    this.text = text;
-    this.fields = fields;
-  }
+  constructor(
+    private readonly text: string,
+    private readonly fields: readonly string[],
+    readonly header: Header,
+    readonly line: number,
+  ) {}
 
   get maxJsonLength(): number {
     return this.text.length;
@@ -52,12 +47,9 @@ class JsonRow implements Row {
 
 /** Makes rows of valid objects. Neighbours mostly have the same fields, and then share a header. */
 class JsonRows {
-  private readonly keyColumn: string;
   private last: { readonly fields: readonly string[]; readonly header: Header } | undefined;
 
-  constructor(keyColumn = 'key') {
-    this.keyColumn = keyColumn;
-  }
+  constructor(private readonly keyColumn = 'key') {}
 
   rowOf(text: string, line: number): Row {
     const fields = fieldsOf(text);
@@ -94,13 +86,15 @@ function sameNames(a: readonly string[], b: readonly string[]): boolean {
 export class JsonLinesParser extends LineParser {
   private readonly rows: JsonRows;
   private readonly checked: boolean;
-  private readonly emit: (row: Row) => void;
 
-  constructor(firstLine: number, options: ParserOptions, emit: (row: Row) => void) {
+  constructor(
+    firstLine: number,
+    options: ParserOptions,
+    private readonly emit: (row: Row) => void,
+  ) {
     super(firstLine);
     this.rows = new JsonRows(options.keyColumn);
     this.checked = options.checked === true;
-    this.emit = emit;
   }
 
   protected take(line: string): boolean {
@@ -117,7 +111,6 @@ export class JsonStreamParser implements RowParser {
   line: number;
   private readonly rows: JsonRows;
   private readonly checked: boolean;
-  private readonly emit: (row: Row) => void;
   private place: 'outside' | 'before-item' | 'after-item' = 'outside';
   private depth = 0;
   private inString = false;
@@ -125,11 +118,14 @@ export class JsonStreamParser implements RowParser {
   private object = '';
   private objectLines = 0;
 
-  constructor(firstLine: number, options: ParserOptions, emit: (row: Row) => void) {
+  constructor(
+    firstLine: number,
+    options: ParserOptions,
+    private readonly emit: (row: Row) => void,
+  ) {
     this.line = firstLine;
     this.rows = new JsonRows(options.keyColumn);
     this.checked = options.checked === true;
-    this.emit = emit;
   }
 
   push(text: string): void {

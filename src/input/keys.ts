@@ -1,6 +1,5 @@
 import { openBytes } from './bytes.js';
-import { refuse } from './refuse.js';
-import { type Columns, columnsOf, keyOf } from './row.js';
+import { type Columns, columnsOf, keyOf, refuse } from './row.js';
 import { readRows } from './rows.js';
 import { encodingFor } from './text.js';
 

@@ -1,5 +1,5 @@
 /// <reference lib="es2024.arraybuffer" />
-import { refuse } from './refuse.js';
+import { refuse } from './row.js';
 
 const MAX_ROWS = 100_000_000;
 const GROWTH_ROWS = 100_000;

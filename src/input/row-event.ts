@@ -4,8 +4,7 @@ import { parseWord, type Word } from '../model/script.js';
 import type { SourceEvent } from '../model/source.js';
 import { MAX_BODY_BYTES, validateEvent } from '../model/validate.js';
 import { expectObject, fieldsOf, stringOf, textOf } from './json-text.js';
-import { refuse } from './refuse.js';
-import { columnsOf, keyOf, type Row } from './row.js';
+import { columnsOf, keyOf, type Row, refuse } from './row.js';
 
 type Properties = Readonly<Record<string, string>>;
 
@@ -24,13 +23,11 @@ const SAFE_BODY_CHARS = MAX_BODY_BYTES / 3;
 
 /** Gives a row's columns their meaning. */
 export class EventMaker {
-  private readonly defaults: EventDefaults;
   private lastProperties: { readonly text: string; readonly properties: Properties | undefined } | undefined;
   private validTag: string | undefined;
   private validProperties: Properties | undefined;
 
-  constructor(defaults: EventDefaults) {
-    this.defaults = defaults;
+  constructor(private readonly defaults: EventDefaults) {
     // A bad default is not the fault of any line.
     validateEvent({ ...defaults, key: '-', body: SOME_BODY });
   }

@@ -1,10 +1,13 @@
-import { quote } from '../model/errors.js';
-import { refuse } from './refuse.js';
+import { quote, RmqtxError } from '../model/errors.js';
 
 /** Leaves room for the largest body with its quotes escaped. */
 export const MAX_ROW_CHARS = 16_000_000;
 
 export const ROW_LIMIT = `the limit of ${MAX_ROW_CHARS.toLocaleString('en-US')} characters`;
+
+export function refuse(message: string, hint: string): never {
+  throw new RmqtxError('BAD_INPUT', message, { hint });
+}
 
 export function foldName(name: string): string {
   return name.trim().toLowerCase();
@@ -12,15 +15,16 @@ export function foldName(name: string): string {
 
 /** A row's column names, and the positions of those that have a meaning. An absent one is at -1. */
 export class Header {
-  readonly names: readonly string[];
   readonly key: number;
   readonly body: number;
   readonly tag: number;
   readonly decision: number;
   readonly properties: number;
 
-  constructor(names: readonly string[], keyColumn: string) {
-    this.names = names;
+  constructor(
+    readonly names: readonly string[],
+    keyColumn: string,
+  ) {
     const folded = names.map(foldName);
     const find = (name: string): number => {
       const index = folded.indexOf(name);
@@ -64,6 +68,44 @@ export interface RowParser {
   readonly line: number;
   push(text: string): void;
   end(): void;
+}
+
+/** The base of the formats that are read a line at a time. */
+export abstract class LineParser implements RowParser {
+  line: number;
+  private nextLine: number;
+  private partial = '';
+
+  constructor(firstLine: number) {
+    this.line = firstLine;
+    this.nextLine = firstLine;
+  }
+
+  /** Returns whether the row goes on in the next line. */
+  protected abstract take(text: string): boolean;
+
+  push(text: string): void {
+    let start = 0;
+    for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', start)) {
+      this.complete(text.slice(start, end));
+      start = end + 1;
+    }
+    this.partial += text.slice(start);
+    if (this.partial.length > MAX_ROW_CHARS) {
+      refuse(`the line is longer than ${ROW_LIMIT}`, 'put one event on each line');
+    }
+  }
+
+  end(): void {
+    if (this.partial !== '') this.complete('');
+  }
+
+  private complete(rest: string): void {
+    const text = this.partial + rest;
+    this.partial = '';
+    this.nextLine++;
+    if (!this.take(text)) this.line = this.nextLine;
+  }
 }
 
 export interface ParserOptions {

@@ -2,8 +2,7 @@ import { at } from '../model/errors.js';
 import type { ByteSource } from './bytes.js';
 import { CsvParser } from './csv.js';
 import { JsonLinesParser, JsonStreamParser } from './json.js';
-import { refuse } from './refuse.js';
-import type { ParserOptions, Row, RowParser } from './row.js';
+import { type ParserOptions, type Row, type RowParser, refuse } from './row.js';
 import { Decoder } from './text.js';
 
 const BATCH_ROWS = 1000;
@@ -17,16 +16,14 @@ export interface RowOptions extends ParserOptions {
 
 /** Holds text back until its first characters tell the format. */
 class AnyFormatParser implements RowParser {
-  private readonly options: ParserOptions;
-  private readonly emit: (row: Row) => void;
   private parser: RowParser | undefined;
   private opening = '';
   private firstLine = 1;
 
-  constructor(options: ParserOptions, emit: (row: Row) => void) {
-    this.options = options;
-    this.emit = emit;
-  }
+  constructor(
+    private readonly options: ParserOptions,
+    private readonly emit: (row: Row) => void,
+  ) {}
 
   get line(): number {
     return this.parser?.line ?? this.firstLine;

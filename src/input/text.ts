@@ -1,6 +1,6 @@
 import { TextDecoder } from 'node:util';
 import { quote, RmqtxError } from '../model/errors.js';
-import { refuse } from './refuse.js';
+import { refuse } from './row.js';
 
 const STRICT = { fatal: true, ignoreBOM: true };
 const NO_BYTES = Buffer.alloc(0);

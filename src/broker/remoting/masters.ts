@@ -37,15 +37,14 @@ function isAccepted(reply: Frame, { accept, acceptRemark }: AskOptions): boolean
 
 /** One connection to each broker's master, opened on first use and replaced when it dies. */
 export class Masters {
-  private readonly nameServers: NameServers;
-  private readonly options: ConnectionOptions & ClusterOptions;
   private readonly connections = new Map<string, Connection>();
   private readonly shared = new Map<string, { reply: Promise<Frame>; sent: boolean }>();
   private readonly closing = new AbortController();
 
-  constructor(nameServers: NameServers, options: ConnectionOptions & ClusterOptions) {
-    this.nameServers = nameServers;
-    this.options = options;
+  constructor(
+    private readonly nameServers: NameServers,
+    private readonly options: ConnectionOptions & ClusterOptions,
+  ) {
     // Every pull of a scan may be waiting to retry.
     setMaxListeners(0, this.closing.signal);
   }

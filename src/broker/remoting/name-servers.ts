@@ -42,7 +42,6 @@ const GRACE_MS = 500;
  */
 export class NameServers {
   private readonly addresses: readonly string[];
-  private readonly options: Options;
   private readonly connections = new Map<string, Connection>();
   /** Not waited for until they answer again. */
   private readonly lagging = new Set<string>();
@@ -52,9 +51,11 @@ export class NameServers {
   private hasSeenOwnCluster = false;
   private closed = false;
 
-  constructor(addresses: readonly string[], options: Options) {
+  constructor(
+    addresses: readonly string[],
+    private readonly options: Options,
+  ) {
     this.addresses = [...new Set(addresses)];
-    this.options = options;
   }
 
   /** The master's address as last looked up. */

@@ -2,13 +2,13 @@ import { existsSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import type { Command } from 'commander';
 import { parseAddress } from '../../broker/address.js';
+import { testConnection } from '../../jobs/doctor/connection.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import { formatOf } from '../shared/global-options.js';
 import { note } from '../shared/output.js';
 import { canAsk } from '../shared/prompt.js';
 import { connectionOf, givenTo, warnIfOverruled } from '../shared/settings.js';
 import { printRows, rowOf } from './describe.js';
-import { testConnection } from './probe.js';
 import { listOf, type Saved, withFullPaths, withoutBlanks } from './saved.js';
 import { currentName, fileOf, readContext, useContext, writeContext } from './store.js';
 

@@ -2,8 +2,7 @@ import type { BrokerInfo, BrokerSettings } from '../../broker/brokers.js';
 import type { Reader } from '../../broker/reader.js';
 import { discardAfterMs } from '../../inspect/check-schedule.js';
 import type { Ports } from '../context.js';
-import { type Diagnosis, examine, fail, ok, passed, span, warn } from './diagnosis.js';
-import { checkSkew } from './skew.js';
+import { checkSkew, type Diagnosis, examine, fail, ok, passed, span, warn } from './diagnosis.js';
 
 /** A restart or a deployment can take this long. */
 const SHORT_OUTAGE_MS = 120_000;

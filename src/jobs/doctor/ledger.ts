@@ -5,8 +5,7 @@ import { findCheckers } from '../../inspect/checkers.js';
 import { HELD } from '../../model/state.js';
 import type { Ledger } from '../../store/ledger/ledger.js';
 import type { Clock } from '../../util/clock.js';
-import { type Diagnosis, examine, fail, ok, open, span, warn } from './diagnosis.js';
-import { checkSkew } from './skew.js';
+import { checkSkew, type Diagnosis, examine, fail, ok, open, span, warn } from './diagnosis.js';
 
 /** A running sender has settled an event long before this. */
 const OVERDUE_MS = 30_000;
