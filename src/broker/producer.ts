@@ -9,7 +9,7 @@ export interface Outgoing {
   readonly event: BusinessEvent;
   readonly messageId: string;
   readonly group: string;
-  /** One of `Producer.queues`; absent where the transport chooses. */
+  /** One of `Producer.queues`. A proxy chooses for itself. */
   readonly queue: Queue | undefined;
   /** The body as a broker stored it. Remoting sends this in place of the event's. */
   readonly compressed?: { readonly bytes: Buffer; readonly sysFlag: number };
@@ -106,12 +106,10 @@ export interface Producer {
   /** The producer group that a half will really have. Behind a proxy it is the topic's name. */
   groupFor(topic: string, wanted: string): string;
   /**
-   * Looks up the topic's writable queues afresh, on the masters that answer; empty where the transport
-   * chooses. Call it before sending to a topic. Throws TOPIC_NOT_FOUND, or BROKER_UNREACHABLE if none answers.
+   * Looks up afresh the queues that a half can reach. Call it before sending to a topic. Throws TOPIC_NOT_FOUND,
+   * ReadOnlyError, or BROKER_UNREACHABLE if no master answers.
    */
   queues(topic: string): Promise<readonly Queue[]>;
-  /** Present where the transport chooses: the queues that it could choose from at the last `queues` call. */
-  choices?(topic: string): readonly Queue[];
   /** Throws TOPIC_MISMATCH if halves would be refused. Present where the topic's type is enforced: a proxy. */
   requireTransactional?(topic: string): Promise<void>;
   sendHalf(half: Outgoing, done: (result: HalfResult) => void): void;

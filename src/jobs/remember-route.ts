@@ -7,11 +7,10 @@ import type { Context } from './context.js';
  * dies leaves the route, and only this record then tells reconcile that part of the topic is missing.
  */
 export async function rememberRoute(
-  { cluster, ledger }: Context,
+  { ledger }: Context,
   topic: string,
   queues: readonly Queue[],
   group: string,
 ): Promise<KnownQueue[]> {
-  const reachable = [...queues, ...(cluster.producer.choices?.(topic) ?? [])];
-  return (await ledger.catalog.remember(topic, reachable, group)).slice(0, queues.length);
+  return ledger.catalog.remember(topic, queues, group);
 }

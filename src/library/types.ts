@@ -1,5 +1,5 @@
 import type { ClusterOptions } from '../broker/options.js';
-import type { Outcome } from '../jobs/send/flight.js';
+import type { SendOutcome } from '../jobs/send/flight.js';
 import type { Decision } from '../model/script.js';
 
 export interface ConnectOptions extends Omit<ClusterOptions, 'namesrv'> {
@@ -30,7 +30,7 @@ export interface EventInput {
 
 export interface Receipt {
   /** `skipped`: the ledger already had the key, and your work didn't run. */
-  readonly outcome: Exclude<Outcome, 'failed'>;
+  readonly outcome: Exclude<SendOutcome, 'failed'>;
   /** What the ledger holds for the key. Absent while it is held, or if it can be sent again. */
   readonly decision: Decision | undefined;
   /** False while a checker still has to deliver the commit, or the key is held. */

@@ -24,8 +24,7 @@ describe.concurrent('the transport', () => {
     expect(Object.keys(grpc).sort()).toEqual(['addresses', 'close', 'openReceiver', 'producer', 'transport']);
     expect(grpc.transport).toBe('grpc');
     expect(grpc.producer.groupFor(topic, 'wanted')).toBe(topic);
-    expect(await grpc.producer.queues(topic)).toEqual([]);
-    expect(grpc.producer.choices?.(topic)).toEqual(await reader.queues(topic));
+    expect(await grpc.producer.queues(topic)).toEqual(await reader.queues(topic));
     await expect(grpc.producer.requireTransactional?.(topic)).resolves.toBeUndefined();
   });
 

@@ -6,7 +6,7 @@ import {
   type OutgoingHttpHeaders,
 } from 'node:http2';
 import { unescape as percentDecode } from 'node:querystring';
-import { type Failure, garbled } from './failure.js';
+import { type CallFailure, garbled } from './failure.js';
 import { FrameReader, frame } from './frames.js';
 
 /** The connection, as its calls see it. */
@@ -19,7 +19,7 @@ export interface Carrier {
 export interface Listener {
   message(bytes: Buffer): void;
   /** Runs once, and last. */
-  end(failure?: Failure): void;
+  end(failure?: CallFailure): void;
 }
 
 /** One gRPC call. */
@@ -67,7 +67,7 @@ export class Call {
       }
       for (const message of messages) this.listener?.message(message);
     });
-    let outcome: Failure | undefined = CUT_OFF;
+    let outcome: CallFailure | undefined = CUT_OFF;
     stream.on('trailers', (trailers) => {
       outcome = trailerFailure(trailers);
       if (this.staysOpen) stream.end();
@@ -92,7 +92,7 @@ export class Call {
     clearTimeout(this.timer);
   }
 
-  end(failure?: Failure): void {
+  end(failure?: CallFailure): void {
     const listener = this.listener;
     if (listener === undefined) return;
     this.listener = undefined;
@@ -102,7 +102,7 @@ export class Call {
   }
 }
 
-const CUT_OFF: Failure = { kind: 'cut-off', reason: 'the connection was closed' };
+const CUT_OFF: CallFailure = { kind: 'cut-off', reason: 'the connection was closed' };
 
 // The stream's close follows, and reports it.
 function ignore(): void {}
@@ -112,7 +112,7 @@ function expire(call: Call, carrier: Carrier, repliesBefore: number, timeoutMs: 
   call.end({ kind: 'cut-off', reason: `no answer within ${timeoutMs / 1000}s` });
 }
 
-function trailerFailure(trailers: IncomingHttpHeaders): Failure | undefined {
+function trailerFailure(trailers: IncomingHttpHeaders): CallFailure | undefined {
   if (trailers['grpc-status'] === '0') return undefined;
   const reason = percentDecode(String(trailers['grpc-message'] ?? 'the call failed'));
   return { kind: 'grpc', status: Number(trailers['grpc-status']), reason };

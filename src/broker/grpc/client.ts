@@ -6,7 +6,7 @@ import { Call } from './call.js';
 import { Connection } from './connection.js';
 import { secureContextFor } from './dial.js';
 import { type Endpoint, parseEndpoint } from './endpoint.js';
-import { errorFor, type Failure, garbled, type Purpose, statusFailure } from './failure.js';
+import { type CallFailure, errorFor, garbled, type Purpose, statusFailure } from './failure.js';
 import { Headers, newClientId } from './headers.js';
 import { definitions, type Method, type Reply, type Request } from './protocol.js';
 
@@ -54,7 +54,7 @@ export class Client {
     return new definitions.Resource().setName(name).setResourceNamespace(this.namespace);
   }
 
-  error(failure: Failure, purpose: Purpose): RmqtxError {
+  error(failure: CallFailure, purpose: Purpose): RmqtxError {
     return errorFor(failure, this.endpoint.name, purpose);
   }
 
@@ -69,7 +69,7 @@ export class Client {
       sendBy,
     }: CallOptions,
     onReply: (reply: Answer) => void,
-    onEnd: (failure?: Failure) => void,
+    onEnd: (failure?: CallFailure) => void,
   ): Call | undefined {
     if (connection === undefined) {
       const error = new RmqtxError('ABORTED', `the client of proxy ${this.endpoint.name} is closed`);
@@ -100,7 +100,7 @@ export class Client {
     method: Method<Answer>,
     request: Request,
     options: CallOptions,
-    done: (outcome: { kind: 'ok'; reply: Answer } | Failure) => void,
+    done: (outcome: { kind: 'ok'; reply: Answer } | CallFailure) => void,
   ): void {
     let reply: Answer | undefined;
     const keep = (answer: Answer): void => {

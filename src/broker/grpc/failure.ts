@@ -14,7 +14,7 @@ export interface Purpose {
 }
 
 /** How a request failed, before it is worded for the user. */
-export type Failure =
+export type CallFailure =
   /** No connection could be made, so nothing was sent. */
   | { kind: 'unsent'; error: RmqtxError }
   | { kind: 'cut-off'; reason: string }
@@ -24,7 +24,7 @@ export type Failure =
   | { kind: 'grpc'; status: number; reason: string }
   | { kind: 'status'; code: definitions.Code; reason: string };
 
-type Sent = Exclude<Failure, { kind: 'unsent' }>;
+type Sent = Exclude<CallFailure, { kind: 'unsent' }>;
 
 const GRPC = { cancelled: 1, deadline: 4, denied: 7, unimplemented: 12, unavailable: 14, anonymous: 16 };
 const GRPC_CUT_OFF = [GRPC.cancelled, GRPC.deadline, GRPC.unavailable];
@@ -38,7 +38,7 @@ const DENIED =
 
 const JAVA_CLASSES = /^([\w.$]+Exception: )+/;
 
-export function statusFailure(status: definitions.Status | undefined): Failure | undefined {
+export function statusFailure(status: definitions.Status | undefined): CallFailure | undefined {
   if (status === undefined) return { kind: 'garbled', reason: 'the reply has no status' };
   const code = status.getCode();
   return code === Code.OK ? undefined : { kind: 'status', code, reason: status.getMessage() };
@@ -48,18 +48,18 @@ export function statusFailure(status: definitions.Status | undefined): Failure |
  * A proxy gives one answer for a topic that is missing and for one whose broker it can't ask:
  * that the topic's type is UNSPECIFIED. A topic that it has found before is taken to exist.
  */
-export function explainUntyped(failure: Failure, foundBefore: boolean): Failure {
+export function explainUntyped(failure: CallFailure, foundBefore: boolean): CallFailure {
   if (failure.kind !== 'status' || failure.code !== Code.MESSAGE_PROPERTY_CONFLICT_WITH_TYPE) return failure;
   if (!failure.reason.includes('UNSPECIFIED')) return failure;
   if (!foundBefore) return { ...failure, code: Code.TOPIC_NOT_FOUND };
   return { kind: 'cut-off', reason: "it cannot read the topic's type from a broker" };
 }
 
-export function garbled(cause: unknown): Failure {
+export function garbled(cause: unknown): CallFailure {
   return { kind: 'garbled', reason: messageOf(cause) };
 }
 
-function isDenied(failure: Failure): boolean {
+function isDenied(failure: CallFailure): boolean {
   if (failure.kind === 'grpc') {
     return failure.status === GRPC.denied || failure.status === GRPC.anonymous || DENIED.test(failure.reason);
   }
@@ -97,7 +97,7 @@ export function mismatchHint(topic: string): string {
   return `use another topic, or convert it: rmqtx topic create ${topic} --convert --namesrv host:port`;
 }
 
-export function errorFor(failure: Failure, proxy: string, purpose: Purpose): RmqtxError {
+export function errorFor(failure: CallFailure, proxy: string, purpose: Purpose): RmqtxError {
   if (failure.kind === 'unsent') return failure.error;
   const [code, hint] = classify(failure, purpose);
   const { action, topic, group } = purpose;
@@ -116,10 +116,12 @@ function reasonOf(failure: Sent): string {
 }
 
 /** Only a failure that proves that nothing was stored is better than `uncertain`. */
-export function sendFailureKind(failure: Failure): SendFailure['kind'] {
+export function sendFailureKind(failure: CallFailure): SendFailure['kind'] {
   if (failure.kind === 'unsent' || isDenied(failure)) return 'refused';
   if (failure.kind !== 'status') return 'uncertain';
   if (failure.code === Code.TOO_MANY_REQUESTS || SHED.test(failure.reason)) return 'busy';
   const rejected = failure.code >= Code.BAD_REQUEST && failure.code < Code.INTERNAL_ERROR;
   return rejected && failure.code !== Code.REQUEST_TIMEOUT ? 'refused' : 'uncertain';
 }
+
+export type Failure = CallFailure;

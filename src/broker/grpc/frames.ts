@@ -15,14 +15,14 @@ export function frame(message: Uint8Array): Buffer {
 /** Cuts one stream's chunks into messages, copying a large message once rather than once a chunk. */
 export class FrameReader {
   private chunks: Buffer[] = [];
-  private held = 0;
+  private buffered = 0;
   private needed = PREFIX_BYTES;
 
   read(chunk: Buffer): Buffer[] {
     const messages: Buffer[] = [];
     this.chunks.push(chunk);
-    this.held += chunk.length;
-    if (this.held < this.needed) return messages;
+    this.buffered += chunk.length;
+    if (this.buffered < this.needed) return messages;
     const bytes = this.chunks.length === 1 ? chunk : Buffer.concat(this.chunks);
     let start = 0;
     this.needed = PREFIX_BYTES;
@@ -37,8 +37,8 @@ export class FrameReader {
       messages.push(bytes.subarray(start + PREFIX_BYTES, start + size));
       start += size;
     }
-    this.held = bytes.length - start;
-    this.chunks = this.held === 0 ? [] : [bytes.subarray(start)];
+    this.buffered = bytes.length - start;
+    this.chunks = this.buffered === 0 ? [] : [bytes.subarray(start)];
     return messages;
   }
 }

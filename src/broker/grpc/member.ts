@@ -3,7 +3,7 @@ import type { Call } from './call.js';
 import type { Client } from './client.js';
 import type { Connection } from './connection.js';
 import { encodeEndpoint } from './endpoint.js';
-import { type Failure, type Purpose, statusFailure } from './failure.js';
+import { type CallFailure, type Purpose, statusFailure } from './failure.js';
 import { newClientId } from './headers.js';
 import { createDuration, definitions, METHODS, service, userAgent } from './protocol.js';
 
@@ -17,7 +17,7 @@ export interface Role {
   readonly onCheck?: (check: service.RecoverOrphanedTransactionCommand, connection: Connection) => void;
 }
 
-const ENDED: Failure = { kind: 'cut-off', reason: 'the stream was closed' };
+const ENDED: CallFailure = { kind: 'cut-off', reason: 'the stream was closed' };
 
 /** One client in one group at the proxy: its settings, its telemetry stream and its heartbeat. */
 export class Member {
@@ -28,7 +28,7 @@ export class Member {
   private readonly role: Role;
   private readonly group: definitions.Resource | undefined;
   private stream: { connection: Connection; call: Call } | undefined;
-  private onSettings: ((failure?: Failure) => void) | undefined;
+  private onSettings: ((failure?: CallFailure) => void) | undefined;
   private renewing: Promise<void> | undefined;
   private leaving: Promise<void> | undefined;
 
@@ -60,7 +60,7 @@ export class Member {
   // A heartbeat alone would keep a member that has lost its stream, and with it every check.
   private async heartbeat(): Promise<void> {
     const { purpose, settings } = this.role;
-    const failure = await new Promise<Failure | undefined>((resolve) => this.sendSettings(resolve));
+    const failure = await new Promise<CallFailure | undefined>((resolve) => this.sendSettings(resolve));
     if (failure !== undefined) throw this.client.error(failure, purpose);
     const request = new service.HeartbeatRequest()
       .setClientType(settings.getClientType() ?? definitions.ClientType.PRODUCER)
@@ -68,7 +68,7 @@ export class Member {
     await this.client.ask(METHODS.heartbeat, request, purpose, { clientId: this.clientId });
   }
 
-  private sendSettings(done: (failure?: Failure) => void): void {
+  private sendSettings(done: (failure?: CallFailure) => void): void {
     const command = new service.TelemetryCommand().setSettings(this.role.settings);
     if (this.stream?.connection.alive === false) this.stream.call.end();
     this.onSettings = done;

@@ -2,7 +2,7 @@ import type { Queue } from '../../model/queue.js';
 import type { Check, CheckFeed, HalfResult, Outgoing, Producer, SendFailure } from '../producer.js';
 import { ProxyCheckFeed } from './checks.js';
 import type { Client } from './client.js';
-import { explainUntyped, type Failure, sendFailureKind } from './failure.js';
+import { type CallFailure, explainUntyped, sendFailureKind } from './failure.js';
 import { ProxyHandle } from './handle.js';
 import type { Members } from './member.js';
 import { encodeMessage } from './message.js';
@@ -20,7 +20,7 @@ const STORED_UNSAFELY = [
 export class ProxyProducer implements Producer {
   private readonly client: Client;
   private readonly members: Members;
-  private readonly routes = new Map<string, readonly Queue[]>();
+  private readonly foundTopics = new Set<string>();
 
   constructor(client: Client, members: Members) {
     this.client = client;
@@ -33,17 +33,10 @@ export class ProxyProducer implements Producer {
 
   async queues(topic: string): Promise<readonly Queue[]> {
     const route = await routeOf(this.client, topic);
-    this.routes.set(
-      topic,
-      route
-        .filter((queue) => queue.getPermission() !== Permission.NONE)
-        .map((queue) => ({ topic, broker: queue.getBroker()?.getName() ?? '', queueId: queue.getId() })),
-    );
-    return [];
-  }
-
-  choices(topic: string): readonly Queue[] {
-    return this.routes.get(topic) ?? [];
+    this.foundTopics.add(topic);
+    return route
+      .filter((queue) => queue.getPermission() !== Permission.NONE)
+      .map((queue) => ({ topic, broker: queue.getBroker()?.getName() ?? '', queueId: queue.getId() }));
   }
 
   requireTransactional(topic: string): Promise<void> {
@@ -88,8 +81,8 @@ export class ProxyProducer implements Producer {
     return new service.SendMessageRequest().setMessagesList([message]);
   }
 
-  private failure(failure: Failure, action: string, topic: string): SendFailure {
-    const explained = explainUntyped(failure, this.routes.has(topic));
+  private failure(failure: CallFailure, action: string, topic: string): SendFailure {
+    const explained = explainUntyped(failure, this.foundTopics.has(topic));
     return { kind: sendFailureKind(failure), error: this.client.error(explained, { action, topic }) };
   }
 }

@@ -17,27 +17,27 @@ const BINARY_HEADER = 1;
  */
 export class FrameParser {
   private pieces: Buffer[] = [];
-  private held = 0;
-  /** The size of the held frame, or of its prefix while that is incomplete. */
+  private buffered = 0;
+  /** The size of the buffered frame, or of its prefix while that is incomplete. */
   private wanted = PREFIX_BYTES;
 
   /** Throws PROTOCOL_ERROR, after which the stream is useless. */
   push(chunk: Buffer): Frame[] {
     const frames: Frame[] = [];
     let at = 0;
-    while (this.held > 0 && at < chunk.length) {
-      const piece = chunk.subarray(at, at + this.wanted - this.held);
+    while (this.buffered > 0 && at < chunk.length) {
+      const piece = chunk.subarray(at, at + this.wanted - this.buffered);
       at += piece.length;
       this.pieces.push(piece);
-      this.held += piece.length;
-      if (this.held < this.wanted) break;
-      const bytes = Buffer.concat(this.pieces, this.held);
+      this.buffered += piece.length;
+      if (this.buffered < this.wanted) break;
+      const bytes = Buffer.concat(this.pieces, this.buffered);
       if (this.wanted === PREFIX_BYTES) {
         this.wanted = frameSize(bytes, 0);
       } else {
         frames.push(decode(bytes, 0, bytes.length));
         this.pieces = [];
-        this.held = 0;
+        this.buffered = 0;
       }
     }
     while (at < chunk.length) {
@@ -46,7 +46,7 @@ export class FrameParser {
       const size = chunk.length - at < PREFIX_BYTES ? PREFIX_BYTES : frameSize(chunk, at);
       if (at + size > chunk.length) {
         this.pieces = [chunk.subarray(at)];
-        this.held = chunk.length - at;
+        this.buffered = chunk.length - at;
         this.wanted = size;
         break;
       }

@@ -1,11 +1,35 @@
 import { type Command, Option } from 'commander';
+import type { Step } from '../../jobs/send/steps.js';
 import { MAX_BODY_BYTES } from '../../model/validate.js';
+import { excludes, needs } from '../shared/flag-rules.js';
 import { durationMs, examples, integer, repeated } from '../shared/flags.js';
-import type { SendFlags } from './flags.js';
+
+export interface SendFlags {
+  key?: string;
+  body?: string;
+  count?: number;
+  keyPrefix?: string;
+  size?: number;
+  file?: string;
+  keyColumn?: string;
+  encoding?: string;
+  tag?: string;
+  property?: string[];
+  script?: string;
+  sql?: string;
+  exec?: string;
+  execTimeout?: number;
+  interactive?: boolean;
+  decideWithin?: number;
+  group?: string;
+  maxInFlight?: number;
+  wait?: boolean;
+  timeout?: number;
+  dryRun?: boolean;
+  crashAt?: Step;
+}
 
 export function define(command: Command): void {
-  const option = (flags: string, help: string, ...conflicts: string[]): Option =>
-    new Option(flags, help).conflicts(conflicts);
   command
     .description(
       'Send events as transactional messages: store a half, record the local decision in the ledger, then ' +
@@ -13,45 +37,22 @@ export function define(command: Command): void {
     )
     .argument('<topic>')
     .optionsGroup('Events:')
-    .addOption(option('--key <key>', 'the business key of one event', 'count', 'file'))
-    .addOption(option('--body <text|@file>', 'its body', 'file', 'size'))
-    .addOption(option('--count <n>', 'generate this many events', 'file').argParser(integer(1, 1e9)))
-    .addOption(option('--key-prefix <text>', 'their keys start with this (default: order-)', 'key', 'file'))
-    .addOption(
-      option('--size <bytes>', 'their body size (default: 256)', 'key', 'file').argParser(
-        integer(1, MAX_BODY_BYTES),
-      ),
-    )
+    .option('--key <key>', 'the business key of one event')
+    .option('--body <text|@file>', 'its body')
+    .option('--count <n>', 'generate this many events', integer(1, 1e9))
+    .option('--key-prefix <text>', 'their keys start with this (default: order-)')
+    .option('--size <bytes>', 'their body size (default: 256)', integer(1, MAX_BODY_BYTES))
     .option('--file <path>', 'CSV, TSV, JSON Lines or a JSON array; - is stdin')
-    .addOption(option('--key-column <name>', "the file's key column (default: key)", 'key', 'count'))
-    .addOption(
-      option('--encoding <name>', "the file's encoding, such as gbk (default: utf-8)", 'key', 'count'),
-    )
+    .option('--key-column <name>', "the file's key column (default: key)")
+    .option('--encoding <name>', "the file's encoding, such as gbk (default: utf-8)")
     .option('--tag <tag>', 'a tag for every event')
     .option('--property <name=value>', 'a property for every event; repeatable', repeated)
     .optionsGroup('Local transaction:')
     .option('--script <words>', 'decisions to cycle through (default: commit)')
     .option('--sql <text|@file>', 'statements that commit with the decision; binds :key, :body and columns')
-    .addOption(
-      option(
-        '--exec <command>',
-        'decides by exit code: 0 commits, 103 rolls back, any other holds the key',
-        'sql',
-        'script',
-      ),
-    )
+    .option('--exec <command>', 'decides by exit code: 0 commits, 103 rolls back, any other holds the key')
     .option('--exec-timeout <duration>', 'after this the key is held (default: 30s)', durationMs)
-    .addOption(
-      option(
-        '--interactive',
-        'ask for the event, then for the decision',
-        'count',
-        'file',
-        'script',
-        'sql',
-        'exec',
-      ),
-    )
+    .option('--interactive', 'ask for the event, then for the decision')
     .option('--decide-within <duration>', 'after this a checker rolls back (default: 30s)', durationMs)
     .optionsGroup('Running:')
     .option('--group <name>', "the producer group (default: the ledger's own)")
@@ -60,7 +61,7 @@ export function define(command: Command): void {
     .option('--timeout <duration>', 'the longest to --wait (default: 10m)', durationMs)
     .option('--dry-run', 'check the input and the ledger, and send nothing')
     .addOption(
-      option('--crash-at <step>', 'rehearse a crash: SIGKILL this process there').choices([
+      new Option('--crash-at <step>', 'rehearse a crash: SIGKILL this process there').choices([
         'after-intent',
         'after-half',
         'after-decision',
@@ -78,6 +79,15 @@ Decisions:
     .action(async (topic: string, flags: SendFlags) => {
       await (await import('./run.js')).runSend(command, topic, flags);
     });
+  excludes(command, ['--key', '--interactive'], ['--count', '--file']);
+  excludes(command, ['--count', '--body'], '--file');
+  excludes(command, '--body', '--size');
+  excludes(command, ['--exec', '--interactive'], ['--sql', '--script']);
+  excludes(command, '--interactive', '--exec');
+  needs(command, ['--key-prefix', '--size'], '--count');
+  needs(command, ['--key-column', '--encoding'], '--file');
+  needs(command, '--exec-timeout', '--exec');
+  needs(command, '--timeout', '--wait');
   examples(
     command,
     "rmqtx send Orders --key order-1001 --body 'order created'",

@@ -3,7 +3,7 @@ import { RmqtxError } from '../../model/errors.js';
 import type { Word } from '../../model/script.js';
 import { validateKey } from '../../model/validate.js';
 import { canAsk, validator } from '../shared/prompt.js';
-import type { SendFlags } from './flags.js';
+import type { SendFlags } from './command.js';
 
 const prompt = inquirer.createPromptModule({ output: process.stderr });
 

@@ -3,10 +3,9 @@ import { prepareUserSql } from '../../db/user-sql.js';
 import type { Context } from '../../jobs/context.js';
 import { DEFAULT_EXEC_CONCURRENCY, DEFAULT_EXEC_TIMEOUT_MS } from '../../jobs/exec.js';
 import type { Local } from '../../jobs/send/flight.js';
-import { transactionalQueues, validateSendGroup } from '../../jobs/send/lane.js';
-import { checkAgainstPlan, localFor, type Plan, placed } from '../../jobs/send/plan.js';
-import { checkAgainstLedger } from '../../jobs/send/precheck.js';
-import { emptySummary, type SendSummary, sendAll } from '../../jobs/send/send-all.js';
+import { checkSource, localIn, type Plan } from '../../jobs/send/plan.js';
+import { transactionalQueues, validateSendGroup } from '../../jobs/send/route.js';
+import { emptySummary, type SendAllOptions, type SendSummary, sendAll } from '../../jobs/send/send-all.js';
 import { parseWord } from '../../model/script.js';
 import type { EventSource, SourceEvent } from '../../model/source.js';
 import { validateTopic } from '../../model/validate.js';
@@ -15,11 +14,11 @@ import { plural } from '../../util/text.js';
 import { requireCommandLine, sqlText } from '../shared/flags.js';
 import { formatOf } from '../shared/global-options.js';
 import { withAnyLedger, withContext } from '../shared/open.js';
-import { printResult } from '../shared/output.js';
+import { note, printResult } from '../shared/output.js';
 import { rateText, showProgress } from '../shared/progress.js';
 import { settingsOf } from '../shared/settings.js';
 import { stopSignal } from '../shared/stop-signal.js';
-import type { SendFlags } from './flags.js';
+import type { SendFlags } from './command.js';
 import { sourceOf } from './source.js';
 import { printSummary } from './summary.js';
 
@@ -49,8 +48,7 @@ export async function runSend(command: Command, topic: string, given: SendFlags)
           ? undefined
           : { line: flags.exec, timeoutMs: flags.execTimeout ?? DEFAULT_EXEC_TIMEOUT_MS },
     };
-    await checkAgainstPlan(plan, source);
-    return { plan, known: ledger === undefined ? 0 : await checkAgainstLedger(ledger, topic, source) };
+    return { plan, known: await checkSource(plan, source, topic, ledger) };
   };
   if (flags.dryRun) {
     const { known } = await withAnyLedger(command, check, { mayBeMissing: true });
@@ -61,15 +59,8 @@ export async function runSend(command: Command, topic: string, given: SendFlags)
     command,
     async (context) => {
       const { plan } = await check(context.ledger);
-      const local = (row: SourceEvent, position: number): Local => {
-        try {
-          return prompts === undefined
-            ? localFor(plan, row, position)
-            : { kind: 'ask', ask: prompts.askForDecision };
-        } catch (error) {
-          throw placed(source, row, error);
-        }
-      };
+      const local = (row: SourceEvent, position: number): Local =>
+        prompts ? { kind: 'ask', ask: prompts.askForDecision } : localIn(source, plan, row, position);
       const startMs = performance.now();
       const signal = stopSignal();
       const summary = await send(context, source, flags, local, signal);
@@ -96,33 +87,21 @@ async function send(
 ): Promise<SendSummary> {
   const summary = emptySummary();
   let describe = (elapsedMs: number): string => `Sent ${rateText(summary.total, source.total, elapsedMs)}`;
-  let progress = flags.interactive ? undefined : showProgress((elapsedMs) => describe(elapsedMs));
-  const owed = new Set<number>();
-  try {
-    await sendAll(
-      context,
-      source,
-      {
-        localFor,
-        signal,
-        group: flags.group,
-        decideWithinMs: flags.decideWithin ?? (flags.interactive ? PROMPT_DECIDE_WITHIN_MS : undefined),
-        maxInFlight: flags.maxInFlight ?? (flags.exec === undefined ? undefined : DEFAULT_EXEC_CONCURRENCY),
-        onStep: flags.crashAt && ((step) => step === flags.crashAt && process.kill(process.pid, 'SIGKILL')),
-        onResult: flags.wait ? ({ pending }, { id }) => pending === 'commit' && owed.add(id) : undefined,
-      },
-      summary,
-    );
-    if (owed.size === 0) return summary;
-    describe = () => `Waiting for the broker to check ${plural(owed.size, 'commit')}`;
-    progress ??= showProgress(describe);
-    const { waitForCommits } = await import('../../jobs/check/until-settled.js');
-    summary.unsettled = await waitForCommits(context, owed, flags.timeout ?? WAIT_TIMEOUT_MS, signal);
-    summary.awaitingCheck = 0;
-    return summary;
-  } finally {
-    progress?.stop();
-  }
+  const progress = flags.interactive ? undefined : showProgress((elapsedMs) => describe(elapsedMs));
+  const options: SendAllOptions = {
+    localFor,
+    signal,
+    group: flags.group,
+    decideWithinMs: flags.decideWithin ?? (flags.interactive ? PROMPT_DECIDE_WITHIN_MS : undefined),
+    maxInFlight: flags.maxInFlight ?? (flags.exec === undefined ? undefined : DEFAULT_EXEC_CONCURRENCY),
+    onStep: flags.crashAt && ((step) => step === flags.crashAt && process.kill(process.pid, 'SIGKILL')),
+    waitMs: flags.wait ? (flags.timeout ?? WAIT_TIMEOUT_MS) : undefined,
+    onWait(commits) {
+      describe = () => `Waiting for the broker to check ${plural(commits, 'commit')}`;
+      if (progress === undefined) note(describe(0));
+    },
+  };
+  return sendAll(context, source, options, summary).finally(() => progress?.stop());
 }
 
 async function dryRun(command: Command, source: EventSource, known: number): Promise<void> {

@@ -3,7 +3,7 @@ import { quote, RmqtxError } from '../../model/errors.js';
 import type { EventSource } from '../../model/source.js';
 import { validateEvent } from '../../model/validate.js';
 import { inlineOrFile } from '../shared/flags.js';
-import type { SendFlags } from './flags.js';
+import type { SendFlags } from './command.js';
 
 function propertiesOf(pairs: readonly string[] | undefined): Record<string, string> | undefined {
   if (pairs === undefined) return undefined;

@@ -18,10 +18,10 @@ export type Local =
   /** The caller may write a decision, with no claim, in a transaction of its own. It is read back afterwards. */
   | { readonly kind: 'caller'; run(attempt: AttemptRef): Promise<void> };
 
-export type Outcome = 'committed' | 'rolledBack' | 'unknown' | 'skipped' | 'failed';
+export type SendOutcome = 'committed' | 'rolledBack' | 'unknown' | 'skipped' | 'failed';
 
 export interface SendResult {
-  readonly outcome: Outcome;
+  readonly outcome: SendOutcome;
   /** What still has to happen: a check or the sweep for a `commit`, the user's decision for a `held` key. */
   readonly pending?: 'commit' | 'held';
   /** Why it failed, or why its commit is pending when it shouldn't be. */
@@ -71,3 +71,5 @@ export const RESULT_OF: Readonly<Record<Word, SendResult>> = {
   'unknown:commit': { outcome: 'unknown', pending: 'commit' },
   'unknown:rollback': { outcome: 'unknown' },
 };
+
+export type Outcome = SendOutcome;

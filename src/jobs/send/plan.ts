@@ -1,7 +1,10 @@
 import type { UserStatement } from '../../db/database.js';
 import { at, RmqtxError } from '../../model/errors.js';
+import { contentDigest, propertiesDigest } from '../../model/event.js';
 import { decisionOf, WORDS, type Word } from '../../model/script.js';
+import { actionForSend, conflictError } from '../../model/send-rule.js';
 import type { EventSource, SourceEvent } from '../../model/source.js';
+import type { Ledger } from '../../store/ledger/ledger.js';
 import { businessWork } from '../business-sql.js';
 import { decideByCommand, type UserCommand } from '../exec.js';
 import type { Local } from './flight.js';
@@ -38,21 +41,46 @@ export function localFor({ script, sql, command }: Plan, row: SourceEvent, posit
   );
 }
 
-export function placed(source: EventSource, { line }: SourceEvent, error: unknown): unknown {
+/** `localFor`, with the row's place in its errors. */
+export function localIn(source: EventSource, plan: Plan, row: SourceEvent, position: number): Local {
+  try {
+    return localFor(plan, row, position);
+  } catch (error) {
+    throw placed(source, row, error);
+  }
+}
+
+function placed(source: EventSource, { line }: SourceEvent, error: unknown): unknown {
   return line === undefined ? error : at(`${source.name}, line ${line}`, error);
 }
 
-/** Refuses a source that has a row which the plan can't serve, before anything is sent. */
-export async function checkAgainstPlan(plan: Plan, source: EventSource): Promise<void> {
-  if (source.total === undefined || (plan.sql === undefined && plan.command === undefined)) return;
+/**
+ * Refuses a source, before anything is sent, if the plan can't serve one of its rows, or if one of its keys is in
+ * the ledger with another payload. Returns how many rows would be skipped.
+ */
+export async function checkSource(
+  plan: Plan,
+  source: EventSource,
+  topic: string,
+  ledger: Ledger | undefined,
+): Promise<number> {
+  if (source.total === undefined) return 0;
+  const events = (await ledger?.events.any(topic)) ? ledger?.events : undefined;
+  if (!events && !plan.sql && !plan.command) return 0;
   let position = 0;
+  let known = 0;
   for await (const rows of source.batches()) {
-    for (const row of rows) {
-      try {
-        localFor(plan, row, position++);
-      } catch (error) {
-        throw placed(source, row, error);
-      }
+    const found = await events?.find(rows.map(({ event }) => event));
+    for (const [index, row] of rows.entries()) {
+      localIn(source, plan, row, position++);
+      const { event } = row;
+      const existing = found?.[index];
+      if (existing === undefined) continue;
+      const digests = { contentDigest: contentDigest(event), propertiesDigest: propertiesDigest(event) };
+      const action = actionForSend(existing, digests);
+      if (action === 'conflict') throw placed(source, row, conflictError(event));
+      if (action !== 'renew') known++;
     }
   }
+  return known;
 }

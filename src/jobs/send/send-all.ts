@@ -1,10 +1,10 @@
 import { asRmqtxError, hasCode, type RmqtxError } from '../../model/errors.js';
 import type { EventSource, SourceEvent } from '../../model/source.js';
 import type { Context } from '../context.js';
-import type { Done, Local, Outcome } from './flight.js';
+import type { Done, Local, SendOutcome } from './flight.js';
 import { DEFAULT_MAX_IN_FLIGHT, Sender, type SenderOptions } from './sender.js';
 
-export interface SendSummary extends Record<Outcome, number> {
+export interface SendSummary extends Record<SendOutcome, number> {
   /** Events that have finished, with any outcome. */
   total: number;
   halvesStored: number;
@@ -23,6 +23,9 @@ export interface SendAllOptions extends SenderOptions {
   readonly localFor: (row: SourceEvent, position: number) => Local;
   readonly onResult?: Done;
   readonly signal?: AbortSignal;
+  /** Afterwards, answer checks for up to this long, until the source's commits are settled. */
+  readonly waitMs?: number;
+  readonly onWait?: (commits: number) => void;
 }
 
 const MAX_PROBLEMS = 20;
@@ -55,7 +58,8 @@ export async function sendAll(
   options: SendAllOptions,
   summary: SendSummary = emptySummary(),
 ): Promise<SendSummary> {
-  const { signal } = options;
+  const { signal, waitMs } = options;
+  const owed = new Set<number>();
   const sender = new Sender(context, options);
   let position = 0;
   let bytes = 0;
@@ -83,6 +87,7 @@ export async function sendAll(
     if (flight.handle !== undefined) summary.halvesStored++;
     if (pending === 'held') summary.held++;
     if (pending === 'commit') summary[outcome === 'unknown' ? 'awaitingCheck' : 'unsettled']++;
+    if (pending === 'commit' && waitMs !== undefined) owed.add(flight.id);
     if (error !== undefined && summary.problems.length < MAX_PROBLEMS) {
       summary.problems.push({ key: flight.event.key, error });
     }
@@ -135,5 +140,10 @@ export async function sendAll(
     summary.stoppedBy ??= asRmqtxError(error);
   });
   signal?.removeEventListener('abort', stop);
+  if (waitMs === undefined || owed.size === 0) return summary;
+  options.onWait?.(owed.size);
+  const { waitForCommits } = await import('../check/until-settled.js');
+  summary.unsettled = await waitForCommits(context, owed, waitMs, signal ?? new AbortController().signal);
+  summary.awaitingCheck = 0;
   return summary;
 }

@@ -7,8 +7,8 @@ import type { Written } from '../../store/ledger/writer.js';
 import { retry } from '../../util/retry.js';
 import type { Context } from '../context.js';
 import { type Done, Flight, type Local, type SendResult } from './flight.js';
-import { Lane } from './lane.js';
-import { type Pipeline, type Step, Steps } from './steps.js';
+import { Route } from './route.js';
+import { type Step, Steps } from './steps.js';
 import { Window } from './window.js';
 
 export interface SenderOptions {
@@ -34,9 +34,9 @@ function stoppedEarly(): RmqtxError {
 }
 
 /** Takes many events through the steps of a send together: one database commit and one socket write a batch. */
-export class Sender implements Pipeline {
+export class Sender {
   readonly window: Window;
-  private readonly lanes = new Map<string, Lane>();
+  private readonly routes = new Map<string, Route>();
   private readonly steps: Steps;
   private readonly stopping = new AbortController();
   private moves: Move[] = [];
@@ -65,7 +65,7 @@ export class Sender implements Pipeline {
   /** The event must be valid. `done` runs once, and never during this call. */
   submit(event: BusinessEvent, local: Local, done: Done, signal?: AbortSignal): void {
     const flight = new Flight(event, local, done, signal);
-    this.laneOf(flight).enter(flight);
+    this.routeOf(flight).enter(flight);
     this.unfinished++;
     this.schedule();
   }
@@ -87,15 +87,16 @@ export class Sender implements Pipeline {
     if (lostWrite !== undefined) throw lostWrite;
   }
 
-  laneOf({ event: { topic } }: Flight): Lane {
-    let lane = this.lanes.get(topic);
-    if (lane === undefined) {
-      lane = new Lane(this.context, topic, this.options.group ?? this.context.ledger.group);
-      this.lanes.set(topic, lane);
+  routeOf({ event: { topic } }: Flight): Route {
+    let route = this.routes.get(topic);
+    if (route === undefined) {
+      route = new Route(this.context, topic, this.options.group ?? this.context.ledger.group);
+      this.routes.set(topic, route);
     }
-    return lane;
+    return route;
   }
 
+  /** The event takes a place in the window, until it arrives with its next change to the ledger. */
   depart(flight: Flight): void {
     this.away++;
     this.awayBytes += flight.event.body.length;
@@ -113,8 +114,9 @@ export class Sender implements Pipeline {
     this.schedule();
   }
 
+  /** Queues the event for a new attempt. */
   retry(flight: Flight): void {
-    this.laneOf(flight).waiting.push(flight);
+    this.routeOf(flight).waiting.push(flight);
     this.schedule();
   }
 
@@ -123,15 +125,15 @@ export class Sender implements Pipeline {
   }
 
   finish(flight: Flight, result: SendResult): void {
-    this.laneOf(flight).leave(flight);
+    this.routeOf(flight).leave(flight);
     this.unfinished--;
     flight.done(result, flight);
     this.schedule();
   }
 
-  failWaiting(lane: Lane, error: RmqtxError): void {
-    while (lane.waiting.length > 0) {
-      for (const flight of lane.waiting.splice(0)) this.finish(flight, { outcome: 'failed', error });
+  failWaiting(route: Route, error: RmqtxError): void {
+    while (route.waiting.length > 0) {
+      for (const flight of route.waiting.splice(0)) this.finish(flight, { outcome: 'failed', error });
     }
   }
 
@@ -144,7 +146,7 @@ export class Sender implements Pipeline {
 
   private canBegin(): boolean {
     if (this.away >= this.window.size || this.awayBytes >= MAX_BYTES_IN_FLIGHT) return false;
-    for (const lane of this.lanes.values()) if (lane.waiting.length > 0 && !lane.opening) return true;
+    for (const route of this.routes.values()) if (route.waiting.length > 0 && !route.opening) return true;
     return false;
   }
 
@@ -192,7 +194,7 @@ export class Sender implements Pipeline {
           if (acknowledged.length > 0) this.lostWrite = error;
           for (const flight of movers) this.steps.unconfirmed(flight, error);
           for (const flight of intents) this.finish(flight, { outcome: 'failed', error });
-          for (const lane of this.lanes.values()) this.failWaiting(lane, error);
+          for (const route of this.routes.values()) this.failWaiting(route, error);
         },
       );
     }
@@ -221,37 +223,37 @@ export class Sender implements Pipeline {
     // These keep their place: their work starts as soon as they are held.
     const room =
       this.window.size - this.away - this.moves.filter(({ transition }) => transition === 'work').length;
-    const ready = [...this.lanes.values()].filter((lane) => lane.waiting.length > 0 && this.isOpen(lane));
-    for (const [index, lane] of ready.entries()) {
+    const ready = [...this.routes.values()].filter((route) => route.waiting.length > 0 && this.isOpen(route));
+    for (const [index, route] of ready.entries()) {
       const share = Math.ceil((room - admitted.length) / (ready.length - index));
       let count = 0;
-      for (const flight of lane.waiting) {
+      for (const flight of route.waiting) {
         if (count >= share || bytes >= MAX_BYTES_IN_FLIGHT) break;
         count++;
         if (flight.signal?.aborted) {
           this.finish(flight, { outcome: 'failed', error: stoppedEarly() });
           continue;
         }
-        lane.assign(flight);
+        route.assign(flight);
         admitted.push(flight);
         bytes += flight.event.body.length;
       }
-      lane.waiting.splice(0, count);
+      route.waiting.splice(0, count);
     }
     return admitted;
   }
 
-  private isOpen(lane: Lane): boolean {
+  private isOpen(route: Route): boolean {
     const { signal } = this.stopping;
-    if (signal.aborted) this.failWaiting(lane, stoppedEarly());
-    if (signal.aborted || lane.opening) return false;
-    if (lane.fresh) return true;
-    lane.opening = true;
-    void lane
+    if (signal.aborted) this.failWaiting(route, stoppedEarly());
+    if (signal.aborted || route.opening) return false;
+    if (route.fresh) return true;
+    route.opening = true;
+    void route
       .open(signal)
-      .catch((error: unknown) => this.failWaiting(lane, asRmqtxError(error)))
+      .catch((error: unknown) => this.failWaiting(route, asRmqtxError(error)))
       .finally(() => {
-        lane.opening = false;
+        route.opening = false;
         this.schedule();
       });
     return false;

@@ -10,25 +10,9 @@ import type { Deadline } from '../../util/clock.js';
 import type { Context } from '../context.js';
 import { type Flight, RESULT_OF, type SendResult } from './flight.js';
 import { FollowUp } from './follow-up.js';
-import type { Lane } from './lane.js';
-import type { Window } from './window.js';
+import type { Sender } from './sender.js';
 
 export type Step = 'after-intent' | 'after-half' | 'after-decision' | 'after-end';
-
-/** What the steps need from the sender that batches them. */
-export interface Pipeline {
-  readonly window: Window;
-  laneOf(flight: Flight): Lane;
-  /** The event takes a place in the window, until it arrives with its next change to the ledger. */
-  depart(flight: Flight): void;
-  arrive(flight: Flight, move: Move): void;
-  enqueue(flight: Flight, move: Move): void;
-  /** Queues the event for a new attempt. */
-  retry(flight: Flight): void;
-  acknowledge(flight: Flight): void;
-  finish(flight: Flight, result: SendResult): void;
-  failWaiting(lane: Lane, error: RmqtxError): void;
-}
 
 const MAX_ATTEMPTS = 5;
 const MAX_BUSY_REPLIES = 8;
@@ -44,11 +28,11 @@ export class Steps {
 
   constructor(
     private readonly context: Context,
-    private readonly pipeline: Pipeline,
+    private readonly sender: Sender,
     private readonly signal: AbortSignal,
     private readonly onStep: ((step: Step) => void) | undefined,
   ) {
-    this.followUp = new FollowUp(context, (flight, result) => pipeline.finish(flight, result), signal);
+    this.followUp = new FollowUp(context, (flight, result) => sender.finish(flight, result), signal);
   }
 
   begun(flight: Flight, begun: Begun): void {
@@ -56,9 +40,9 @@ export class Steps {
       flight.id = begun.existing.id;
       flight.attempt = 0;
       const pending = HELD.includes(begun.existing.state) ? 'held' : undefined;
-      if (begun.kind === 'skip') this.pipeline.finish(flight, { outcome: 'skipped', pending });
+      if (begun.kind === 'skip') this.sender.finish(flight, { outcome: 'skipped', pending });
       else if (begun.kind === 'settle') this.followUp.add(flight, { outcome: 'skipped', pending: 'commit' });
-      else this.pipeline.finish(flight, { outcome: 'failed', error: conflictError(flight.event) });
+      else this.sender.finish(flight, { outcome: 'failed', error: conflictError(flight.event) });
       return;
     }
     flight.id = begun.id;
@@ -66,80 +50,79 @@ export class Steps {
     flight.attempts++;
     flight.busyReplies = 0;
     this.onStep?.('after-intent');
-    this.pipeline.depart(flight);
+    this.sender.depart(flight);
     this.sendHalf(flight);
   }
 
   private sendHalf(flight: Flight): void {
     const { cluster, ledger } = this.context;
     const { event, queue, attempt } = flight;
-    const { group } = this.pipeline.laneOf(flight);
+    const { group } = this.sender.routeOf(flight);
     cluster.producer.sendHalf({ event, messageId: markerFor(ledger.id, attempt), group, queue }, (result) =>
       this.halfAnswered(flight, result),
     );
   }
 
   private halfAnswered(flight: Flight, result: HalfResult): void {
-    const { pipeline } = this;
+    const { sender } = this;
     if (result.kind === 'stored') {
       flight.handle = result.handle;
-      pipeline.window.grow();
+      sender.window.grow();
       this.onStep?.('after-half');
       this.runLocal(flight);
       return;
     }
     if (result.kind === 'busy' && flight.busyReplies < MAX_BUSY_REPLIES && !this.signal.aborted) {
       // It wasn't stored, so the same attempt can go again.
-      pipeline.window.shrink();
+      sender.window.shrink();
       const backoffMs = FIRST_BACKOFF_MS * 2 ** flight.busyReplies++;
       void this.context.clock.sleep(backoffMs, this.signal).then(() => this.sendHalf(flight));
       return;
     }
-    const lane = pipeline.laneOf(flight);
+    const route = sender.routeOf(flight);
     if (result.kind === 'unsafe') flight.handle = result.handle;
     // A body that one broker finds too large says nothing against that broker.
     const hasOtherBroker =
-      result.kind !== 'unsafe' && !hasCode(result.error, 'BAD_INPUT') && lane.distrust(flight.queue);
-    if (hasCode(result.error, 'PERMISSION_DENIED', 'TOPIC_MISMATCH'))
-      pipeline.failWaiting(lane, result.error);
+      result.kind !== 'unsafe' && !hasCode(result.error, 'BAD_INPUT') && route.distrust(flight.queue);
+    if (hasCode(result.error, 'PERMISSION_DENIED', 'TOPIC_MISMATCH')) sender.failWaiting(route, result.error);
     flight.retryable =
       result.kind === 'busy' ||
       result.kind === 'uncertain' ||
       hasCode(result.error, 'BROKER_UNREACHABLE', 'TOPIC_NOT_FOUND') ||
       (hasOtherBroker && hasCode(result.error, 'BROKER_ERROR'));
     flight.error = result.error;
-    pipeline.arrive(flight, moveOf(flight, 'abandon'));
+    sender.arrive(flight, moveOf(flight, 'abandon'));
   }
 
   private runLocal(flight: Flight): void {
-    const { pipeline } = this;
+    const { sender } = this;
     const { local } = flight;
     const abandon = (error: unknown): void => {
       flight.error = asRmqtxError(error);
-      pipeline.arrive(flight, moveOf(flight, 'abandon'));
+      sender.arrive(flight, moveOf(flight, 'abandon'));
     };
     if (local.kind === 'ledger') this.decide(flight, local.word, local.work);
     else if (local.kind === 'ask') local.ask().then((word) => this.decide(flight, word), abandon);
-    else if (local.kind === 'external') pipeline.arrive(flight, moveOf(flight, 'work'));
+    else if (local.kind === 'external') sender.arrive(flight, moveOf(flight, 'work'));
     else {
       // The claim succeeds only on a commit that nobody has claimed, so none can have been sent.
       local
         .run({ id: flight.id, attempt: flight.attempt })
-        .then(() => pipeline.arrive(flight, moveOf(flight, 'claim')), abandon);
+        .then(() => sender.arrive(flight, moveOf(flight, 'claim')), abandon);
     }
   }
 
   private decide(flight: Flight, word: Word, work?: Work): void {
     flight.word = word;
-    this.pipeline.arrive(flight, moveOf(flight, word, work));
+    this.sender.arrive(flight, moveOf(flight, word, work));
   }
 
   moved(flight: Flight, { transition }: Move, moved: Moved, sendBy: Deadline): void {
-    const { pipeline } = this;
+    const { sender } = this;
     if (moved.kind === 'failed' || (moved.kind === 'overtaken' && transition === 'claim')) {
       // Abandoning is conditional, so it also reveals a decision that was written after all.
       if (moved.kind === 'failed') flight.error = asRmqtxError(moved.error);
-      pipeline.enqueue(flight, moveOf(flight, 'abandon'));
+      sender.enqueue(flight, moveOf(flight, 'abandon'));
     } else if (moved.kind === 'overtaken' || transition === 'work-ended')
       this.unconfirmed(flight, flight.error);
     else if (transition === 'abandon') this.abandoned(flight);
@@ -155,7 +138,7 @@ export class Steps {
 
   private runExternal(flight: Flight): void {
     if (flight.local.kind !== 'external') return;
-    this.pipeline.depart(flight);
+    this.sender.depart(flight);
     flight.local.run().then(
       (word) => (word === 'unknown' ? this.leaveHeld(flight, undefined) : this.decide(flight, word)),
       (error: unknown) => this.leaveHeld(flight, asRmqtxError(error)),
@@ -164,30 +147,30 @@ export class Steps {
 
   private leaveHeld(flight: Flight, error: RmqtxError | undefined): void {
     flight.error = error;
-    this.pipeline.arrive(flight, moveOf(flight, 'work-ended'));
+    this.sender.arrive(flight, moveOf(flight, 'work-ended'));
   }
 
   private abandoned(flight: Flight): void {
-    const { pipeline } = this;
+    const { sender } = this;
     const { handle, error } = flight;
     if (flight.retryable && flight.attempts < MAX_ATTEMPTS && !this.signal.aborted) {
       flight.retryable = false;
       flight.error = undefined;
-      pipeline.retry(flight);
+      sender.retry(flight);
       return;
     }
     // With no error, the caller's own transaction ended without a decision.
     const result: SendResult = error === undefined ? RESULT_OF.rollback : { outcome: 'failed', error };
-    if (handle === undefined) pipeline.finish(flight, result);
-    else handle.end('rollback', () => pipeline.finish(flight, result));
+    if (handle === undefined) sender.finish(flight, result);
+    else handle.end('rollback', () => sender.finish(flight, result));
   }
 
   private report(flight: Flight, word: Word, sendBy: Deadline): void {
-    const { pipeline } = this;
+    const { sender } = this;
     const result = RESULT_OF[word];
     this.onStep?.('after-decision');
     if (word !== 'commit' && word !== 'rollback') {
-      pipeline.finish(flight, result);
+      sender.finish(flight, result);
       return;
     }
     const answered = (ended: EndResult): void => {
@@ -199,8 +182,8 @@ export class Steps {
         this.followUp.add(flight, { ...result, pending: 'commit', error: ended.error });
         return;
       }
-      if (word === 'commit') pipeline.acknowledge(flight);
-      pipeline.finish(flight, result);
+      if (word === 'commit') sender.acknowledge(flight);
+      sender.finish(flight, result);
     };
     // A rollback needs no deadline, but with the commits' own it shares their socket write.
     (flight.handle as Handle).end(word, answered, sendBy);

@@ -7,7 +7,7 @@ const FIRST_SIZE = 64;
 export class Window {
   private exact: number;
   private growth = 1;
-  /** Replies still owed to the window before the last cut. They are old news, and change nothing. */
+  /** Replies to halves that were sent before the last cut. They say nothing about the new size. */
   private stale = 0;
 
   constructor(private readonly max: number) {

@@ -5,7 +5,6 @@ import { validateGroup, validateTopic } from '../../model/validate.js';
 import type { KnownQueue } from '../../store/ledger/catalog.js';
 import { retry } from '../../util/retry.js';
 import type { Context } from '../context.js';
-import { rememberRoute } from '../remember-route.js';
 import { requireTransactional } from '../topic/topic.js';
 import type { Flight } from './flight.js';
 
@@ -29,7 +28,7 @@ export async function transactionalQueues(cluster: Cluster, topic: string): Prom
 }
 
 /** A sender's view of one topic: its route, and the events that wait for it. */
-export class Lane {
+export class Route {
   readonly group: string;
   readonly waiting: Flight[] = [];
   opening = false;
@@ -91,8 +90,13 @@ export class Lane {
   /** Looks the route up. A topic that has worked before is given time to come back. */
   async open(signal: AbortSignal): Promise<void> {
     const { cluster, ledger, clock } = this.context;
-    const lookUp = async (): Promise<KnownQueue[]> =>
-      rememberRoute(this.context, this.topic, await transactionalQueues(cluster, this.topic), this.group);
+    const lookUp = async (): Promise<KnownQueue[]> => {
+      const queues = await transactionalQueues(cluster, this.topic);
+      // A broker that dies leaves the route, and only this record then tells reconcile what it can't read.
+      const known = await ledger.catalog.remember(this.topic, queues, this.group);
+      // A proxy chooses the queue, so none is recorded for the attempt.
+      return cluster.transport === 'grpc' ? [] : known;
+    };
     this.routed = await (this.topicId === 0 ? lookUp() : retry({ clock, signal }, lookUp));
     const trusted = this.trusted();
     this.queues = trusted.length > 0 ? trusted : this.routed;
