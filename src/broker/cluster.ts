@@ -1,13 +1,15 @@
 import { RmqtxError } from '../model/errors.js';
 import type { Brokers } from './brokers.js';
 import type { Groups } from './groups.js';
-import type { Producer } from './producer.js';
+import type { PlainProducer, Producer } from './producer.js';
 import type { Reader } from './reader.js';
 import type { Receiver } from './receiver.js';
 import type { Topics } from './topics.js';
 
 /** What takes a name server and connections to the brokers themselves. gRPC has no such requests. */
 export interface Direct {
+  /** Sends over remoting, whatever the cluster's transport. */
+  readonly producer: PlainProducer;
   readonly reader: Reader;
   readonly topics: Topics;
   readonly groups: Groups;

@@ -118,3 +118,8 @@ export interface Producer {
   /** Only a feed joins a producer group; sending doesn't, where the transport allows that. */
   openChecks(onCheck: (check: Check) => void): CheckFeed;
 }
+
+export interface PlainProducer extends Producer {
+  /** An ordinary message, visible at once. Stored without the configured flush or replica is `uncertain`. */
+  sendPlain(message: Outgoing, done: (result: { kind: 'stored' } | SendFailure) => void): void;
+}

@@ -26,6 +26,7 @@ export function openRemoting(
     addresses: options.namesrv,
     producer,
     direct: {
+      producer,
       reader: new RemotingReader(nameServers, masters),
       topics: new RemotingTopics(nameServers, masters),
       groups: new RemotingGroups(masters),
