@@ -20,6 +20,8 @@ export interface BrokerSettings {
   readonly rejectsTransactions: boolean;
   readonly rocksDbTransactions: boolean;
   readonly flushDiskType: string;
+  /** The broker's messageDelayLevel, as written. */
+  readonly delayLevels?: string;
 }
 
 export interface ProducerConnection {

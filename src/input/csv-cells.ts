@@ -1,9 +1,7 @@
 import { quote } from '../model/errors.js';
-import { MAX_ROW_CHARS, ROW_LIMIT, refuse } from './row.js';
+import { MAX_COLUMNS, MAX_ROW_CHARS, ROW_LIMIT, refuse, refuseWidth } from './row.js';
 
 const QUOTE = 0x22;
-// As many as a worksheet has.
-const MAX_COLUMNS = 16_384;
 const MAX_ROW_LINES = 500_000;
 export const QUOTING_HINT = 'close the quote, and write a quote inside a quoted cell twice: "5"" disk"';
 
@@ -24,6 +22,11 @@ export class CellSplitter {
     return this.open !== undefined;
   }
 
+  /** Whether the last line was refused for its number of cells. */
+  get isFull(): boolean {
+    return this.cells.length === MAX_COLUMNS;
+  }
+
   /** The cells of the row that this line completes, if it does. */
   split(line: string): string[] | undefined {
     let at = 0;
@@ -39,9 +42,7 @@ export class CellSplitter {
       at = this.quoted(line, 0, this.open);
     }
     while (at >= 0 && at <= line.length) {
-      if (this.cells.length === MAX_COLUMNS) {
-        refuse(`the row has more than ${MAX_COLUMNS} cells`, 'put one event on each line');
-      }
+      if (this.cells.length === MAX_COLUMNS) refuseWidth('the row', 'cells');
       const end = this.cellEnd(line, at);
       const cell = line.slice(at, end).trim();
       if (cell.charCodeAt(0) === QUOTE) {

@@ -1,5 +1,5 @@
 import { CellSplitter } from './csv-cells.js';
-import { foldName } from './row.js';
+import { foldName, refuseWidth } from './row.js';
 
 const SEPARATORS = [',', '\t', ';', '|', '，'];
 
@@ -18,12 +18,13 @@ export function declaredSeparator(line: string): string | undefined {
 export function readingsOf(line: string, declared: string | undefined): Reading[] {
   const readings: Reading[] = [];
   for (const separator of declared === undefined ? SEPARATORS : [declared]) {
+    const splitter = new CellSplitter(separator);
     try {
-      const splitter = new CellSplitter(separator);
       const cells = splitter.split(line);
       if (cells !== undefined) readings.push({ separator, names: cells.map((cell) => cell.trim()) });
     } catch {
-      // Quotes that make no sense rule this separator out.
+      // Quotes that make no sense only rule this separator out.
+      if (splitter.isFull) refuseWidth('the header', 'columns');
     }
   }
   return readings.sort((a, b) => filled(b).length - filled(a).length || b.names.length - a.names.length);

@@ -1,4 +1,5 @@
 import { quote } from '../model/errors.js';
+import { BillSplitter } from './bills.js';
 import { CellSplitter, QUOTING_HINT } from './csv-cells.js';
 import {
   continuesData,
@@ -27,7 +28,7 @@ export class CsvParser extends LineParser {
   private topChars = 0;
   private declared: string | undefined;
   private splitter = new CellSplitter(',');
-  private table: CsvTable | undefined;
+  private body: { readonly lines: BillSplitter; readonly table: CsvTable } | undefined;
 
   constructor(
     firstLine: number,
@@ -39,20 +40,20 @@ export class CsvParser extends LineParser {
   }
 
   protected take(text: string): boolean {
-    if (this.table === undefined) {
+    if (this.body === undefined) {
       this.seekHeader(text);
       return false;
     }
-    const cells = this.splitter.split(text);
+    const cells = this.body.lines.split(text);
     if (cells === undefined) return true;
-    const row = this.table.rowOf(cells, this.line);
+    const row = this.body.table.rowOf(cells, this.line);
     if (row !== undefined) this.emit(row);
     return false;
   }
 
   override end(): void {
     super.end();
-    if (this.table === undefined && this.top.length > 0) this.readAsList();
+    if (this.body === undefined && this.top.length > 0) this.readAsList();
     if (this.splitter.inQuotes) refuse('a quote is never closed', QUOTING_HINT);
   }
 
@@ -92,12 +93,18 @@ export class CsvParser extends LineParser {
 
   private start({ separator, names }: Reading, keyColumn = this.keyColumn): void {
     this.splitter = new CellSplitter(separator);
-    this.table = new CsvTable(names, keyColumn, separator);
+    const table = new CsvTable(names, keyColumn, separator);
+    const hasComments = this.top[0]?.text.startsWith('#') === true;
+    const { header } = table;
+    this.body = {
+      table,
+      lines: new BillSplitter(this.splitter, header.names.length, header.key, hasComments),
+    };
   }
 
   private readAsList(): void {
     const { keyColumn, onListHeader } = this.options;
-    const top = this.top;
+    const top = this.top.filter(({ text }) => !/^#+(?:\s|---)/.test(text));
     const values = top.map(({ reading }) => filled(reading).join(reading.separator));
     const index = listHeaderIndex(values);
     const rows = top.slice((index ?? -1) + 1);

@@ -1,5 +1,5 @@
 import { messageOf, quote } from '../model/errors.js';
-import { refuse } from './row.js';
+import { MAX_COLUMNS, refuse, refuseWidth } from './row.js';
 
 // JSON.parse rounds numbers, and keeps only the last of two fields of one name. So it judges the
 // syntax, and the values are cut from the text itself. lossless-json keeps numbers too, but is slower, and
@@ -8,6 +8,9 @@ import { refuse } from './row.js';
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const COMMA = 0x2c;
+const MAX_DEPTH = 1000;
+/** More than fit in the largest body. */
+const MAX_VALUES = 2_100_000;
 
 export function opens(code: number): boolean {
   return code === 0x7b || code === 0x5b;
@@ -19,10 +22,28 @@ export function closes(code: number): boolean {
 
 export function expectObject(text: string, hint: string): void {
   if (!text.startsWith('{')) refuse(`${quote(text)} is not a JSON object`, hint);
+  if (text.length > MAX_DEPTH) expectBounded(text);
   try {
     JSON.parse(text);
   } catch (error) {
     refuse(`invalid JSON in ${quote(text)}: ${messageOf(error).replace(/, (\.\.\.)?".*/s, '')}`, hint);
+  }
+}
+
+/** JSON.parse needs tens of bytes for each level and each value, so they are counted first. */
+function expectBounded(text: string): void {
+  const hint = 'flatten the data, or give it as one string in a field named body';
+  for (let at = 0, depth = 0, fields = 1, values = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) at = closingQuote(text, at + 1);
+    else if (closes(code)) depth--;
+    else if (opens(code) || code === COMMA) {
+      if (code !== COMMA && ++depth > MAX_DEPTH)
+        refuse(`the JSON is nested deeper than the limit of ${MAX_DEPTH} levels`, hint);
+      if (code === COMMA && depth === 1 && ++fields > MAX_COLUMNS) refuseWidth('the object', 'fields');
+      if (++values > MAX_VALUES) refuse(`the object holds more than the limit of ${MAX_VALUES} values`, hint);
+    }
+    if (at < 0) return;
   }
 }
 

@@ -5,8 +5,15 @@ export const MAX_ROW_CHARS = 16_000_000;
 
 export const ROW_LIMIT = `the limit of ${MAX_ROW_CHARS.toLocaleString('en-US')} characters`;
 
+/** As many as a worksheet has. */
+export const MAX_COLUMNS = 16_384;
+
 export function refuse(message: string, hint: string): never {
   throw new RmqtxError('BAD_INPUT', message, { hint });
+}
+
+export function refuseWidth(what: string, parts: string): never {
+  refuse(`${what} has more than ${MAX_COLUMNS} ${parts}, which is the limit`, 'put one event on each line');
 }
 
 export function foldName(name: string): string {

@@ -1,10 +1,12 @@
 import { TextDecoder } from 'node:util';
 import { quote, RmqtxError } from '../model/errors.js';
+import { opensLikeGbkBill } from './bills.js';
 import { refuse } from './row.js';
 
 const STRICT = { fatal: true, ignoreBOM: true };
 const NO_BYTES = Buffer.alloc(0);
-const WORKBOOK_SIGNATURES = ['504b0304', 'd0cf11e0'];
+/** The first bytes of zip and xlsx, of xls, and of gzip. */
+const PACKED = /^(?:504b0304|d0cf11e0|1f8b08)/;
 const ENCODING_HINT =
   'save the file as UTF-8, or name its encoding: --encoding gbk (Chinese Windows), ' +
   'windows-1252 (Western Windows) or utf-16le (Excel "Unicode Text", PowerShell)';
@@ -24,7 +26,7 @@ export function encodingFor(label = 'utf-8'): string {
 
 /** Turns chunks of bytes into text with no BOM, whose lines all end in LF. */
 export class Decoder {
-  private readonly decoder: TextDecoder;
+  private decoder: TextDecoder;
   private held: Buffer = NO_BYTES;
   private started = false;
   private afterCr = false;
@@ -36,14 +38,9 @@ export class Decoder {
 
   /** The text up to the first invalid byte. With no chunk, whatever was held back. */
   decode(chunk?: Buffer): string {
-    const { encoding } = this.decoder;
     let bytes = this.held.length > 0 ? Buffer.concat([this.held, chunk ?? NO_BYTES]) : (chunk ?? NO_BYTES);
-    if (!this.started && WORKBOOK_SIGNATURES.includes(bytes.toString('hex', 0, 4))) {
-      refuse(
-        'this is an Excel workbook or a zip archive, not text',
-        'in Excel, use Save As and choose "CSV UTF-8"',
-      );
-    }
+    if (!this.started) this.inspectOpening(bytes);
+    const { encoding } = this.decoder;
     const whole = chunk === undefined ? bytes.length : wholeLength(bytes, encoding);
     this.held = whole === bytes.length ? NO_BYTES : Buffer.from(bytes.subarray(whole));
     bytes = bytes.subarray(0, whole);
@@ -59,6 +56,17 @@ export class Decoder {
   /** Called once the text has been used, when the reader stands on the line at fault. */
   expectValid(): void {
     if (this.invalid) refuse(`the text is not valid ${this.decoder.encoding.toUpperCase()}`, ENCODING_HINT);
+  }
+
+  private inspectOpening(bytes: Buffer): void {
+    if (PACKED.test(bytes.toString('hex', 0, 4))) {
+      refuse(
+        'this is an Excel workbook or an archive, not text',
+        'unpack an archive; in Excel, use Save As and choose "CSV UTF-8"',
+      );
+    }
+    if (this.decoder.encoding === 'utf-8' && opensLikeGbkBill(bytes))
+      this.decoder = new TextDecoder('gb18030', STRICT);
   }
 
   private tidy(decoded: string): string {

@@ -139,6 +139,7 @@ test.each([
   ],
   ['a quote open for too many lines', `key\n"${'\n'.repeat(500_001)}`, /line 2: .* within 500000 lines/],
   ['too many cells', `key\n${','.repeat(20_000)}`, /line 2: the row has more than 16384 cells/],
+  ['too many columns', `key${',c'.repeat(100_000)}\na`, /line 1: the header has more than 16384 columns/],
   ['a large body', `key,body\na,${'订'.repeat(1_400_000)}`, /line 2: the body .* is 4200000 bytes/],
   ['a row that grows as JSON', `key,n\na,x${'\x01'.repeat(700_000)}`, /line 2: the body .* is 4200019 bytes/],
 ])('refuses %s', async (_, content, expected) => {

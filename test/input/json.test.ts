@@ -80,3 +80,17 @@ test('refuses an object that never closes', async () => {
     /line 2: .*not closed within the limit/,
   );
 });
+
+test.each([
+  ['deep', `{"key":"a","n":${'['.repeat(7e6)}${']'.repeat(7e6)}}`, /line 1: .*limit of 1000 levels/],
+  ['deep in an array', `[\n{"key":"a","n":${'['.repeat(1000)}${']'.repeat(1000)}}]`, /line 2: .*1000 levels/],
+  ['wide', `{"key":"a"${',"n":1'.repeat(20_000)}}`, /line 1: .*more than 16384 fields/],
+  ['full of values', `{"key":"a","n":[${'{},'.repeat(4e6)}1]}`, /line 1: .*limit of 2100000 values/],
+  [
+    'within the limits',
+    `{"key":"a","s":"${'['.repeat(2000)}","n":${'['.repeat(999)}${']'.repeat(999)}}`,
+    /^accepted/,
+  ],
+])('an object that is %s', async (_, content, expected) => {
+  expect(await refusalOf(content)).toMatch(expected);
+});
