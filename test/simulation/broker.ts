@@ -22,6 +22,8 @@ export interface Entry extends Content {
   /** By the broker's clock. */
   readonly storedMs: number;
   readonly writtenAtMs: number;
+  /** When the slave has it too. No reader sees it before. */
+  readonly confirmedAtMs: number;
   readonly visibleAtMs: number;
   /** Whether any process has pulled it. */
   read?: boolean;
@@ -57,6 +59,10 @@ export class Broker {
   life = 0;
   /** The usual time until a record can be read. */
   lagMs = 1;
+  /** Until then the slave counts as in sync and copies nothing, so what the master stores stays hidden. */
+  stalledUntilMs = 0;
+  /** Until then there is no slave: records can be read, and no send is answered as safe. */
+  aloneUntilMs = 0;
   readonly members = new Set<Member>();
   readonly onCrash = new Set<() => void>();
   /** The next half that a check pass looks at. */
@@ -103,11 +109,42 @@ export class Broker {
     return { min, max };
   }
 
+  /** The master's own figures, with one byte a record. It counts as behind only what is confirmed. */
+  runtime(): Record<string, string> {
+    const reached = (time: 'confirmedAtMs' | 'visibleAtMs') =>
+      this.log.findLastIndex((entry) => entry[time] <= this.world.nowMs) + 1;
+    return {
+      commitLogMaxOffset: String(this.log.length),
+      dispatchBehindBytes: String(reached('confirmedAtMs') - reached('visibleAtMs')),
+    };
+  }
+
+  get replicates(): boolean {
+    return Math.max(this.stalledUntilMs, this.aloneUntilMs) <= this.world.nowMs;
+  }
+
+  stallReplica(ms: number): void {
+    this.stalledUntilMs = Math.max(this.stalledUntilMs, this.world.nowMs + ms);
+    this.world.log(this.name, () => `hides what it stores for ${ms} ms`);
+  }
+
+  /** The slave takes over. Its log ends where it had got to, and its copy of the offsets is older. */
+  failOver(downMs: number, behindMs: number): void {
+    const unconfirmed = this.log.find(({ confirmedAtMs }) => confirmedAtMs > this.world.nowMs);
+    const lostFromMs = Math.min(
+      this.world.nowMs + 1 - behindMs,
+      unconfirmed?.writtenAtMs ?? Number.POSITIVE_INFINITY,
+    );
+    this.stalledUntilMs = 0;
+    this.crash(downMs, lostFromMs);
+  }
+
   append(queue: Entry[], { topic, queueId, messageId, keys, body, tag, properties }: Content): Entry {
     const { world, log } = this;
     const lagMs = world.strikes('dispatch-lag')
       ? world.random.between(1, world.strikes('stalled-dispatch') ? 15_000 : 900)
       : this.lagMs;
+    const confirmedAtMs = Math.max(world.nowMs, this.stalledUntilMs);
     const entry = {
       topic,
       queueId,
@@ -121,7 +158,8 @@ export class Broker {
       commitLogOffset: log.length,
       storedMs: this.nowMs,
       writtenAtMs: world.nowMs,
-      visibleAtMs: Math.max(world.nowMs + lagMs, log.at(-1)?.visibleAtMs ?? 0),
+      confirmedAtMs,
+      visibleAtMs: Math.max(confirmedAtMs + lagMs, log.at(-1)?.visibleAtMs ?? 0),
     };
     log.push(entry);
     queue.push(entry);

@@ -35,7 +35,7 @@ export async function calm(world: World, { auditor, brokers }: Site, commands: C
     auditor.require(!open, 'no loss', open, 'was never settled by the daemon');
   };
 
-  await until(() => commands.running.size === 0 && brokers.every(({ up }) => up));
+  await until(() => commands.running.size === 0 && brokers.every(({ up, replicates }) => up && replicates));
   const stuck = [...commands.running].map(({ name }) => name);
   auditor.require(stuck.length === 0, 'rerun is resume', undefined, `${stuck} never finished`);
   if (world.random.chance(0.5)) await settleByDaemon();

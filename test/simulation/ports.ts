@@ -1,5 +1,11 @@
-import type { Cluster } from '../../src/broker/cluster.js';
-import type { Check, CheckFeed, Handle, Producer } from '../../src/broker/producer.js';
+import type { Cluster, Direct } from '../../src/broker/cluster.js';
+import {
+  type Check,
+  type CheckFeed,
+  type Handle,
+  type Producer,
+  tooLate,
+} from '../../src/broker/producer.js';
 import type { Reader } from '../../src/broker/reader.js';
 import { discardedHalves, pendingHalves } from '../../src/broker/remoting/halves.js';
 import { RmqtxError } from '../../src/model/errors.js';
@@ -42,9 +48,9 @@ export class Ports {
       addresses: ['simulated:9876'],
       producer: this.producer(),
       ...(this.access !== 'proxy' && { direct: this.direct() }),
-      transport: 'remoting',
+      transport: this.access === 'proxy' ? 'grpc' : 'remoting',
       close: async () => {},
-    };
+    } as Cluster;
   }
 
   private named(name: string | undefined): Broker {
@@ -76,31 +82,40 @@ export class Ports {
     const { process, site } = this;
     const { world } = process;
     const { broker } = link;
+    const write: Handle['end'] = (decision, done) => {
+      world.log(process.name, () => `sends ${decision} for ${half.keys} to ${broker.name}`);
+      const onLastChecks = checksOf(half) >= broker.schedule.checkMax - 1;
+      const mayHaveExpired = site.brokers.some((each) => each.keptFrom > 0);
+      const excused = this.access !== 'full' || (onLastChecks && mayHaveExpired);
+      site.auditor.endSent(half, decision);
+      const refusal = { kind: 'failed', error: new RmqtxError('BROKER_ERROR', 'end refused') } as const;
+      link.request(
+        () => !world.strikes('busy', 0.3) && broker.end(half, decision, excused),
+        (accepted) => done(accepted ? { kind: 'acknowledged' } : refusal),
+        (error) => done({ kind: 'failed', error }),
+        world.strikes('troubled-end') ? 10 / process.exposure : 1,
+      );
+    };
     return {
       get alive() {
         return link.alive;
       },
-      end: (decision, done) => {
-        if (!process.alive) return;
-        world.log(process.name, () => `sends ${decision} for ${half.keys} to ${broker.name}`);
-        const onLastChecks = checksOf(half) >= broker.schedule.checkMax - 1;
-        const mayHaveExpired = site.brokers.some((each) => each.keptFrom > 0);
-        const excused = this.access !== 'full' || (onLastChecks && mayHaveExpired);
-        site.auditor.endSent(half, decision);
-        const refusal = { kind: 'failed', error: new RmqtxError('BROKER_ERROR', 'end refused') } as const;
-        link.request(
-          () => !world.strikes('busy', 0.3) && broker.end(half, decision, excused),
-          (accepted) => done(accepted ? { kind: 'acknowledged' } : refusal),
-          (error) => done({ kind: 'failed', error }),
-          world.strikes('troubled-end') ? 10 / process.exposure : 1,
-        );
+      end: (decision, done, sendBy) => {
+        if (world.strikes('pause-before-write')) process.pauseAtRandom();
+        // Requests are written at the end of the turn, and a pause can come first.
+        process.after(0, () => {
+          if (sendBy?.passed()) {
+            world.count('stale end');
+            return done({ kind: 'failed', error: tooLate(), unsent: true });
+          }
+          write(decision, done);
+        });
       },
     };
   }
 
   private producer(): Producer {
     const { world } = this.process;
-    const choices = new Map<string, Queue[]>();
     const producer: Partial<Producer> = {
       groupFor: (_topic, wanted) => wanted,
       queues: async (topic) => {
@@ -108,11 +123,8 @@ export class Ports {
         const answers = await Promise.allSettled(routed.map((broker) => this.sending.ask(broker, () => {})));
         const answering = routed.filter((_, index) => answers[index].status === 'fulfilled');
         if (answering.length === 0) throw new RmqtxError('BROKER_UNREACHABLE', 'no master answers');
-        if (this.access !== 'proxy') return this.queuesOn(answering, topic);
-        choices.set(topic, this.queuesOn(routed, topic));
-        return [];
+        return this.queuesOn(this.access === 'proxy' ? routed : answering, topic);
       },
-      choices: (topic) => choices.get(topic) ?? [],
       sendHalf: ({ event, messageId, group, queue }, done) => {
         const { topic, key: keys, body, tag } = event;
         const { broker, queueId } = queue ?? world.random.pick(this.queuesOn(this.site.brokers, topic));
@@ -121,13 +133,13 @@ export class Ports {
         if (this.access !== 'full' && !this.process.name.startsWith('daemon'))
           this.site.auditor.halfSentBlind(half);
         link.request(
-          () => (world.strikes('busy') ? undefined : link.broker.storeHalf(half)),
-          (stored) => {
-            if (stored === undefined)
-              return done({ kind: 'busy', error: new RmqtxError('BROKER_ERROR', 'busy') });
-            const handle = this.handle(link, stored);
-            if (!world.strikes('unsafe')) return done({ kind: 'stored', handle });
-            done({ kind: 'unsafe', handle, error: new RmqtxError('BROKER_ERROR', 'not flushed') });
+          () =>
+            !world.strikes('busy') && { stored: link.broker.storeHalf(half), safe: link.broker.replicates },
+          (reply) => {
+            if (!reply) return done({ kind: 'busy', error: new RmqtxError('BROKER_ERROR', 'busy') });
+            const handle = this.handle(link, reply.stored);
+            if (reply.safe && !world.strikes('unsafe')) return done({ kind: 'stored', handle });
+            done({ kind: 'unsafe', handle, error: new RmqtxError('BROKER_ERROR', 'not flushed or copied') });
           },
           (error, sent) => done({ kind: sent ? 'uncertain' : 'refused', error }),
         );

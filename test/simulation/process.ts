@@ -8,6 +8,8 @@ export class Process implements Clock {
   frozenAtMs: number | undefined;
   readonly onExit: (() => void)[] = [];
   private backlog: (() => void)[] | undefined;
+  /** Time that the wall clock has counted, and the elapsed one has not. */
+  private suspendedMs = 0;
   private readonly skewMs: number;
   private readonly timerSlack: number;
 
@@ -22,11 +24,15 @@ export class Process implements Clock {
   }
 
   nowMs(): number {
-    return EPOCH_MS + this.skewMs + this.elapsedMs();
+    return EPOCH_MS + this.skewMs + (this.frozenAtMs ?? this.world.nowMs);
   }
 
   elapsedMs(): number {
-    return this.frozenAtMs ?? this.world.nowMs;
+    return (this.frozenAtMs ?? this.world.nowMs) - this.suspendedMs;
+  }
+
+  random(): number {
+    return this.world.random.next();
   }
 
   sleep(ms: number, signal?: AbortSignal): Promise<void> {
@@ -61,10 +67,13 @@ export class Process implements Clock {
     const { world } = this;
     if (!this.alive) return false;
     if (world.strikes('kill', weight * this.exposure)) this.exit('killed');
-    else if (world.strikes('pause', weight * this.exposure)) {
-      this.pause(world.random.between(1, world.random.pick([1000, 8000, 25_000])));
-    }
+    else if (world.strikes('pause', weight * this.exposure)) this.pauseAtRandom();
     return this.alive;
+  }
+
+  pauseAtRandom(): void {
+    const { world } = this;
+    this.pause(world.random.between(1, world.random.pick([1000, 8000, 25_000])), world.strikes('suspend'));
   }
 
   exit(how: string): void {
@@ -74,13 +83,15 @@ export class Process implements Clock {
     for (const run of this.onExit) run();
   }
 
-  pause(ms: number): void {
+  /** As by SIGSTOP, or by a suspend of its machine. */
+  pause(ms: number, suspended = false): void {
     if (this.backlog !== undefined) return;
     const backlog: (() => void)[] = [];
     this.backlog = backlog;
-    this.world.log(this.name, () => `paused for ${ms} ms`);
+    this.world.log(this.name, () => `${suspended ? 'suspended' : 'paused'} for ${ms} ms`);
     this.world.after(ms, () => {
       this.backlog = undefined;
+      if (suspended) this.suspendedMs += ms;
       for (const run of backlog) this.after(0, run);
     });
   }

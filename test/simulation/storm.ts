@@ -60,16 +60,10 @@ export async function storm(world: World, site: Site, commands: Commands, over: 
 }
 
 function disturb(world: World, site: Site, broker: Broker, event: Case): void {
-  const { random } = world;
   if (!broker.up) return;
   if (world.strikes('stranger')) sendAsStranger(world, site, broker, event);
   if (world.strikes('tampering')) tamper(world, site, broker);
-  if (world.strikes('expiry')) broker.expire();
-  if (!world.strikes('crash')) return;
-  const unflushedMs = world.strikes('lost-tail')
-    ? random.pick([500, 5000, 20_000, Number.POSITIVE_INFINITY])
-    : -1;
-  broker.crash(random.between(1000, random.pick([1500, 4000, 20_000])), world.nowMs - unflushedMs);
+  breakBroker(world, broker);
 }
 
 /** Another producer uses our group and key: with no marker, another ledger's, or an attempt never issued. */
@@ -95,4 +89,19 @@ function tamper({ random }: World, { auditor }: Site, broker: Broker): void {
   if (!isDead && event.trueCopies().length === 0) return;
   const body = random.chance(0.3) ? Buffer.from('altered') : half.body;
   broker.publish({ ...half, body, properties: { forged: 'yes' } });
+}
+
+export function breakBroker(world: World, broker: Broker): void {
+  const { random } = world;
+  if (world.strikes('expiry')) broker.expire();
+  if (world.strikes('stalled-replica')) broker.stallReplica(random.between(1000, 25_000));
+  if (world.strikes('missing-replica')) broker.aloneUntilMs = world.nowMs + random.between(1000, 25_000);
+  if (broker.replicates && world.strikes('planned-switch')) broker.failOver(random.between(2, 1000), 0);
+  else if (world.strikes('failover')) broker.failOver(random.pick([300, 10_000]), random.pick([0, 0, 3000]));
+  else if (world.strikes('crash')) {
+    const unflushedMs = world.strikes('lost-tail')
+      ? random.pick([500, 5000, 20_000, Number.POSITIVE_INFINITY])
+      : -1;
+    broker.crash(random.between(1000, random.pick([1500, 4000, 20_000])), world.nowMs - unflushedMs);
+  }
 }

@@ -8,6 +8,8 @@ export const EPOCH_MS = 1_800_000_000_000;
 const FAULTS = {
   kill: 0.02,
   pause: 0.03,
+  'pause-before-write': 0.3,
+  suspend: 1,
   'database-down': 0.06,
   'commit-threw': 0.2,
   'slow-commit': 0.1,
@@ -29,6 +31,10 @@ const FAULTS = {
   stranger: 0.2,
   tampering: 0.08,
   'lost-tail': 1,
+  'stalled-replica': 0.15,
+  'missing-replica': 0.1,
+  'planned-switch': 0.1,
+  failover: 0.1,
   expiry: 0.1,
 };
 
@@ -56,7 +62,8 @@ export class World extends Scheduler {
     for (const fault of FAULT_NAMES) this.rates[fault] *= random.chance(share) ? random.next() : 0;
     if (this.rates.crash > 0 && random.chance(0.7)) this.rates['lost-tail'] = 0.8;
     // Nobody can tell a record that was lost from one that expired, once its neighbours have gone too.
-    if (this.rates['lost-tail'] > 0 && this.rates.crash > 0) this.rates.expiry = 0;
+    if ((this.rates['lost-tail'] > 0 && this.rates.crash > 0) || this.rates.failover > 0)
+      this.rates.expiry = 0;
   }
 
   strikes(fault: Fault, weight = 1): boolean {
