@@ -1,7 +1,7 @@
 import type { ClusterOptions } from '../../broker/options.js';
 import type { ErrorCode } from '../../model/errors.js';
 import type { AnswerReason } from '../check/notices.js';
-import type { Outcome } from '../send/flight.js';
+import type { SendOutcome } from '../send/flight.js';
 import type { Step } from '../send/steps.js';
 
 /** Holds a child's `Assignment` as JSON. Other users can read a command line, but not an environment. */
@@ -59,7 +59,7 @@ export type ChildMessage =
   | { kind: 'fault' }
   /** An end request reached the transport and was answered. */
   | { kind: 'ended'; decision: string }
-  | { kind: 'sent'; outcome: Outcome; error: ChildError | undefined }
+  | { kind: 'sent'; outcome: SendOutcome; error: ChildError | undefined }
   | { kind: 'answer'; answer: string; reason: AnswerReason }
   | { kind: 'resent' }
   | { kind: 'consumed'; received: number; duplicates: number }
