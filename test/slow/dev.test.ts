@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { openCluster } from '../../src/broker/open.js';
 import { accepts, reservePorts } from '../../src/dev/ports.js';
+import { rolesOf } from '../../src/dev/probe.js';
 import { identify, isRunning, signalProcess } from '../../src/dev/processes.js';
 import { prepareRuntime } from '../../src/dev/runtime.js';
 import { cpuMsOf } from '../bench/measure.js';
@@ -14,6 +15,7 @@ import { ownCluster, shared, uniqueTopic } from '../support/cluster.js';
 import { startJava, startJavaConsumer } from '../support/java.js';
 import { orders } from '../support/orders.js';
 import { startRelay } from '../support/relay.js';
+import { topicCopied } from '../support/replicas.js';
 
 const TOPIC = { type: 'NORMAL', readQueues: 2, writeQueues: 2, readable: true, writable: true };
 
@@ -84,6 +86,28 @@ describe('rmqtx dev', () => {
     await until(async () => (await cli.run(args('status'))).code === 5);
     expect(await dev('up', '--rocketmq-home', '.')).toMatchObject({ started: true, running: true });
     expect(isRunning(nameServer)).toBe(false);
+  });
+
+  test('up --replicas fails over on loopback, comes back with its data, and refuses to start as one broker', async (context) => {
+    const { cli, args, dev } = await devCommand(context);
+    const { namesrv, servers, brokers, controller } = await dev('up', '--replicas');
+    expect(brokers.map(({ name }) => name)).toEqual(['broker-a', 'broker-a']);
+    expect(listeningHosts(servers.map(({ pid }) => pid))).toEqual(['127.0.0.1']);
+    cli.env.RMQTX_NAMESRV = namesrv;
+    await cli.ok(['topic', 'create', 'Orders']);
+    await cli.ok(['send', 'Orders', '--count', '3']);
+    await topicCopied(
+      { brokers: servers.slice(1).map((each) => ({ ...each, brokerName: 'broker-a' })) },
+      'Orders',
+    );
+
+    const { master, slaves } = await rolesOf({ namesrv, controller });
+    signalProcess(identify(servers.find(({ address }) => address === master).pid), 'SIGKILL');
+    await until(async () => (await rolesOf({ namesrv, controller })).master === slaves[0]);
+    expect((await cli.run(args('up'))).json.error.message).toContain('was made with --replicas');
+
+    expect(await dev('up', '--replicas')).toMatchObject({ started: true, running: true });
+    await until(async () => (await cli.ok(['reconcile', '--json'])).json.counts.delivered === 3);
   });
 
   test('an up that is killed midway leaves no server', async (context) => {
