@@ -5,7 +5,7 @@ import type { Delivery, Receiver } from '../receiver.js';
 import type { Call } from './call.js';
 import type { Client } from './client.js';
 import type { Connection } from './connection.js';
-import { type Failure, type Purpose, statusFailure } from './failure.js';
+import { type CallFailure, type Purpose, statusFailure } from './failure.js';
 import { Member, type Members } from './member.js';
 import { ProxyMessage } from './message.js';
 import { createDuration, definitions, METHODS, service } from './protocol.js';
@@ -80,7 +80,7 @@ class ProxyReceiver implements Receiver {
       [Permission.READ, Permission.READ_WRITE].includes(queue.getPermission()),
     );
     if (readable.length === 0) {
-      const failure: Failure = { kind: 'status', code: Code.NOT_FOUND, reason: 'no queue is readable' };
+      const failure: CallFailure = { kind: 'status', code: Code.NOT_FOUND, reason: 'no queue is readable' };
       throw this.client.error(failure, this.purpose);
     }
     this.queueByBroker = new Map(readable.map((queue) => [queue.getBroker()?.getName() ?? '', queue]));
@@ -120,7 +120,7 @@ class ProxyReceiver implements Receiver {
       .setBatchSize(count)
       .setInvisibleDuration(createDuration(INVISIBLE_MS))
       .setLongPollingTimeout(createDuration(POLL_MS));
-    let refusal: Failure | undefined;
+    let refusal: CallFailure | undefined;
     const onReply = (reply: service.ReceiveMessageResponse): void => {
       const message = reply.getMessage();
       const status = reply.getStatus();

@@ -14,14 +14,17 @@ export const REQUEST = {
   heartbeat: 34,
   unregister: 35,
   end: 37,
+  consumerIds: 38,
   check: 39,
   route: 105,
   clusterInfo: 106,
   putGroup: 200,
   allGroups: 201,
+  consumers: 203,
   producers: 204,
   allTopics: 206,
   deleteGroup: 207,
+  consumeStats: 208,
   deleteTopic: 215,
   deleteRoute: 216,
   send: 310,
@@ -47,6 +50,7 @@ export const REPLY = {
   offsetMoved: 21,
   notFound: 22,
   noGroup: 26,
+  notOnline: 206,
 } as const;
 
 export const PERMISSION = { write: 2, read: 4 } as const;

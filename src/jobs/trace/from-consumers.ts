@@ -1,20 +1,92 @@
 import type { Reader } from '../../broker/reader.js';
-import type { Queue } from '../../model/queue.js';
+import { replayOf } from '../../broker/retries.js';
+import { type Copy, readConsumers } from '../../inspect/consumers.js';
+import type { DeadLetter, Retry } from '../../inspect/group-failures.js';
+import type { KeyFrom } from '../../inspect/key-from.js';
+import type { EventKey } from '../../model/event.js';
 import type { Finding } from '../../model/verdict.js';
+import { inboxTrail } from '../../store/inbox/trail.js';
+import type { Ledger } from '../../store/ledger/ledger.js';
+import type { Ports } from '../context.js';
 import { Consumption, unknownGroup } from '../reconcile/consumption.js';
-import type { Quarry } from './from-halves.js';
-import type { Timeline } from './timeline.js';
+import type { Step, Timeline } from './timeline.js';
 
-/** The first copy on a queue. */
-export interface Copy {
-  readonly queue: Queue;
-  readonly offset: number;
+export type { Copy };
+
+const HISTORY_MARGIN_MS = 60_000;
+
+const RETRY_STAGES: Readonly<Record<Retry['stage'], string>> = {
+  received: 'has it, and has not acknowledged it',
+  delayed: 'sent it back; it waits out its delay',
+  queued: 'has yet to read it from its retry topic',
+  passed: 'read it again from its retry topic',
+};
+
+function stepOf(group: string, failure: Retry | DeadLetter): Step {
+  const { message } = failure;
+  const base = { atMs: message.storedMs, source: 'consumer' } as const;
+  const tagged = message.tag === undefined ? '' : ` (tag ${message.tag})`;
+  if ('replayed' in failure) {
+    const since = failure.replayed ? ', and has had it back since' : '';
+    return { ...base, step: 'dead-letter', detail: `group ${group} gave up on it${tagged}${since}` };
+  }
+  const step = replayOf(message) === undefined ? 'retry' : 'replay';
+  const atMs = failure.stage === 'received' ? undefined : message.storedMs;
+  return { ...base, atMs, step, detail: `group ${group} ${RETRY_STAGES[failure.stage]}${tagged}` };
+}
+
+/** Each group's retries and dead letters of the key, and how it stands with the key now. */
+export async function traceGroups(
+  { ports, ledger }: { ports: Ports; ledger: Ledger | undefined },
+  groups: readonly string[],
+  { topic, key, keyFrom, signal }: EventKey & { keyFrom: KeyFrom; signal?: AbortSignal },
+  copies: readonly Copy[],
+  timeline: Timeline,
+): Promise<void> {
+  const visit = (group: string, failure: Retry | DeadLetter): void => {
+    if (keyFrom(failure.message).includes(key)) timeline.add(stepOf(group, failure));
+  };
+  const history = { sinceMs: (timeline.inOrder()[0]?.atMs ?? 0) - HISTORY_MARGIN_MS, visit };
+  const delivered: Finding = { topic, key, verdict: 'delivered', copies: copies.length, detail: '' };
+  for (const group of groups) {
+    const gapsBefore = timeline.reading.gaps.length;
+    const query = { topics: [topic], groups: [group], keyFrom, ledger, signal, history };
+    const consumers = await readConsumers(ports, query, timeline.reading);
+    if (timeline.reading.gaps.length > gapsBefore || copies.length === 0) continue;
+    // With several tags each copy is an event of its own, so the group must have passed them all.
+    const reached = copies.every(({ queue, offset }) => offset < consumers.offsetOn(queue));
+    const { verdict, detail } = consumers.follow(delivered, reached);
+    const step = verdict === 'delivered' ? 'consumed' : verdict;
+    timeline.add({
+      atMs: undefined,
+      source: 'consumer',
+      step,
+      detail: detail || `group ${group} has moved past it`,
+    });
+  }
+}
+
+/** What each group that consumes through this ledger has done with the key. */
+export async function traceInbox(
+  { db }: Ledger,
+  event: EventKey & { tag?: string },
+  timeline: Timeline,
+): Promise<void> {
+  for (const entry of await inboxTrail(db, event)) {
+    const outcome = entry.kind === 'applied' ? 'applied it' : `failed on try ${entry.tries}: ${entry.reason}`;
+    timeline.add({
+      atMs: entry.atMs,
+      source: 'consumer',
+      step: entry.kind,
+      detail: `group ${entry.group} ${outcome}`,
+    });
+  }
 }
 
 export async function traceGroup(
   reader: Reader,
   group: string,
-  { topic, key, keyFrom, signal }: Quarry,
+  { topic, key, keyFrom, signal }: EventKey & { keyFrom: KeyFrom; signal?: AbortSignal },
   copies: readonly Copy[],
   timeline: Timeline,
 ): Promise<void> {
