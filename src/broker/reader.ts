@@ -1,3 +1,4 @@
+import { hasCode } from '../model/errors.js';
 import type { Queue } from '../model/queue.js';
 import type { StoredMessage } from './message.js';
 
@@ -10,7 +11,6 @@ export interface OffsetRange {
 export interface Page extends OffsetRange {
   /** May be fewer than asked for, and is empty when the offset lies outside the range. */
   readonly messages: readonly StoredMessage[];
-  readonly nextOffset: number;
   /** The same for pages that came over one connection, and so from one life of the broker. */
   readonly source?: object;
 }
@@ -44,9 +44,16 @@ export interface Reader {
   /** Exact matches of a key or message id in the broker's index. It proves presence, never absence. */
   findByKey(broker: string, topic: string, key: string): Promise<readonly StoredMessage[]>;
   /** One record for each unended half on the broker, of any topic, with re-appended copies collapsed. */
-  pendingHalves(broker: string, topic?: string): AsyncIterable<HalfRecord>;
+  pendingHalves(broker: string, topic?: string, signal?: AbortSignal): AsyncIterable<HalfRecord>;
   /** Every discard that the broker keeps. The half may since have been resumed or delivered. */
-  discardedHalves(broker: string, topic?: string): AsyncIterable<HalfRecord>;
+  discardedHalves(broker: string, topic?: string, signal?: AbortSignal): AsyncIterable<HalfRecord>;
   /** The next offset that a consumer group will read, if it ever reported one. */
   groupOffset(group: string, queue: Queue): Promise<number | undefined>;
+}
+
+/** For a read that a job can do without. */
+export function unlessDenied<Result>(read: Promise<Result>): Promise<Result | undefined> {
+  return read.catch((error: unknown) =>
+    hasCode(error, 'PERMISSION_DENIED') ? undefined : Promise.reject(error),
+  );
 }

@@ -2,6 +2,7 @@ import type { Cluster } from '../broker/cluster.js';
 import { hasCode, RmqtxError } from '../model/errors.js';
 import { queueName } from '../model/queue.js';
 import type { ClusterAddress } from '../store/ledger/catalog.js';
+import type { Ledger } from '../store/ledger/ledger.js';
 import type { Context } from './context.js';
 
 async function addressesOf({ addresses, direct, transport }: Cluster): Promise<ClusterAddress[]> {
@@ -27,7 +28,7 @@ export async function bindCluster(context: Context, adopt: boolean): Promise<voi
   const found = await addressesOf(context.cluster);
   const known = await catalog.cluster();
   const same = isSameCluster(known, found);
-  if (!same && !adopt && (await events.select('LIMIT 1', [])).length > 0 && known.length > 0) {
+  if (!same && !adopt && known.length > 0 && !(await events.isEmpty())) {
     const list = (addresses: readonly ClusterAddress[]): string =>
       addresses.map(({ address }) => address).join(', ');
     throw new RmqtxError(
@@ -42,6 +43,11 @@ export async function bindCluster(context: Context, adopt: boolean): Promise<voi
     await catalog.recordCluster(found, !same);
   }
   if (adopt) await retireMissingQueues(context);
+}
+
+/** For a topic that was deleted: a report on the whole ledger leaves it out, until it exists again. */
+export function retireTopic({ catalog }: Ledger, topic: string): Promise<void> {
+  return catalog.retire(catalog.queuesOf(topic));
 }
 
 async function retireMissingQueues({ cluster, ledger: { catalog } }: Context): Promise<void> {

@@ -65,10 +65,26 @@ export function verdictFor(facts: KeyFacts): Verdict {
   return facts.half === 'discarded' ? 'discarded' : 'lost';
 }
 
+/** The wording that a ledger's report and an audit share. Each has its own for the other verdicts. */
+export function detailOf(verdict: Verdict, { copies, scanned }: KeyFacts): string {
+  if (verdict === 'duplicate') return `${copies} copies on the topic`;
+  if (verdict === 'discarded') return 'not on the topic; the broker gave up asking about its half';
+  if (verdict !== 'unverified') return '';
+  return scanned
+    ? 'not on the topic; whether its half is still pending is unknown'
+    : 'not seen, and its absence is unproven';
+}
+
+/** Why a key is `lost`, or a `phantom`, where that can be told. */
+export type Cause = 'never-sent' | 'rolled-back' | 'broker-lost' | 'ledger-older' | 'other-producer';
+
 export interface Finding {
   readonly topic: string;
   readonly key: string;
+  /** In an audit, the tag of the key's message or half. */
+  readonly tag?: string;
   readonly verdict: Verdict;
+  readonly cause?: Cause;
   /** Visible records of this key, strays included. */
   readonly copies: number;
   readonly detail: string;

@@ -1,10 +1,11 @@
-import { hasCode, RmqtxError } from '../../model/errors.js';
-import { systemClock } from '../../util/clock.js';
 import type { BrokerSettings } from '../brokers.js';
+import { unlessDenied } from '../reader.js';
 import { REQUEST } from './codes.js';
 import { jsonBody } from './frame.js';
 import { malformed } from './malformed.js';
 import type { Masters } from './masters.js';
+import type { NameServers } from './name-servers.js';
+import type { LogSource, ReplicaStatus, Table } from './readable.js';
 
 /** Leaving a group that we never joined needs no grant, yet tests the address and the secret. */
 export async function ping(masters: Masters, broker: string): Promise<void> {
@@ -42,32 +43,28 @@ function versionName(ordinal: number): string {
 }
 
 /** A 5.x broker walks its whole timer wheel for each answer, which takes 10 to 200 ms of its CPU. */
-export async function readRuntime(
-  masters: Masters,
-  broker: string,
-): Promise<Record<string, string | undefined>> {
+export async function readRuntime(masters: Masters, broker: string): Promise<Table> {
   return (
     jsonBody<{ table?: Record<string, string> }>(await masters.askShared(broker, REQUEST.runtimeInfo))
       .table ?? {}
   );
 }
 
-const DISPATCH = { tries: 100, everyMs: 50 };
+const REPLICA_STATUS = 907;
+const LOG_SETTINGS =
+  /^(brokerRole|flushDiskType|enableControllerMode|enableDLegerCommitLog|allAckInSyncStateSet)=(\w+)/gm;
 
-/** Waits until all that the broker has stored so far can be read, unless it won't tell. */
-export async function untilDispatched(masters: Masters, broker: string): Promise<void> {
-  let wanted: number | undefined;
-  for (let tries = 0; tries < DISPATCH.tries; tries++) {
-    const runtime = await readRuntime(masters, broker).catch((error: unknown) => {
-      if (!hasCode(error, 'PERMISSION_DENIED')) throw error;
-      return undefined;
-    });
-    const stored = Number(runtime?.commitLogMaxOffset ?? 0);
-    wanted ??= stored;
-    if (stored - Number(runtime?.dispatchBehindBytes ?? 0) >= wanted) return;
-    await systemClock.sleep(DISPATCH.everyMs);
-  }
-  throw new RmqtxError('BROKER_ERROR', `broker ${broker} is seconds behind in making its records readable`, {
-    hint: 'run the command again once it has caught up',
-  });
+export function logSource(masters: Masters, nameServers: NameServers, broker: string): LogSource {
+  const config = async (): Promise<Table> => {
+    const text = (await masters.askShared(broker, REQUEST.brokerConfig)).body.toString();
+    return Object.fromEntries([...text.matchAll(LOG_SETTINGS)].map(([, key, value]) => [key, value]));
+  };
+  return {
+    broker,
+    config: async () => (await unlessDenied(config())) ?? {},
+    runtime: async () => (await unlessDenied(readRuntime(masters, broker))) ?? {},
+    replicas: async () => jsonBody<ReplicaStatus>(await masters.askShared(broker, REPLICA_STATUS)),
+    // Brokers outlive their name servers, so the last known master is still worth a try.
+    relocate: () => nameServers.brokers().catch(() => {}),
+  };
 }

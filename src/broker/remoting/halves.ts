@@ -5,7 +5,7 @@ import { brokenScan, scanQueue } from '../scan.js';
 import { SYSTEM_TOPIC } from './codes.js';
 import { checksOf } from './record.js';
 
-type Source = Pick<Reader, 'pull' | 'range' | 'groupOffset'>;
+export type HalfSource = Pick<Reader, 'pull' | 'range' | 'groupOffset' | 'dispatched'>;
 
 /** The group under which the broker's check pass keeps its place. */
 const CHECK_GROUP = 'CID_RMQ_SYS_TRANS';
@@ -13,23 +13,27 @@ const CHECK_GROUP = 'CID_RMQ_SYS_TRANS';
 const NEAR = 64;
 
 /** Halves that the check pass has yet to reach, less those that an op record has ended. */
-export async function* pendingHalves(
-  source: Source & Pick<Reader, 'dispatched'>,
+export function pendingHalves(
+  source: HalfSource,
   connection: () => object,
   broker: string,
   topic?: string,
 ): AsyncIterable<HalfRecord> {
+  return inOneLife(connection, broker, aheadOfCursor(source, broker, topic));
+}
+
+/** Fails a listing that spans a restart or a failover, which can move the check cursor back and reuse offsets. */
+export async function* inOneLife(
+  connection: () => object,
+  broker: string,
+  records: AsyncIterable<HalfRecord>,
+): AsyncIterable<HalfRecord> {
   const first = connection();
-  yield* aheadOfCursor(source, broker, topic);
-  // A restart moves the cursor back, to before halves that were skipped here.
+  yield* records;
   if (connection() !== first) throw brokenScan(systemQueue(broker, SYSTEM_TOPIC.half));
 }
 
-async function* aheadOfCursor(
-  source: Source & Pick<Reader, 'dispatched'>,
-  broker: string,
-  topic: string | undefined,
-): AsyncIterable<HalfRecord> {
+async function* aheadOfCursor(source: HalfSource, broker: string, topic?: string): AsyncIterable<HalfRecord> {
   const halves = systemQueue(broker, SYSTEM_TOPIC.half);
   const ops = systemQueue(broker, SYSTEM_TOPIC.op);
   // The op cursor comes first: read later, it could be past the ops of halves that we go on to read.
@@ -59,7 +63,7 @@ async function* aheadOfCursor(
 
 /** RocksDB mode keeps no cursor and no trace of a half that it gave up on, so all it can show is "not ended". */
 export async function* unendedHalves(
-  source: Source,
+  source: HalfSource,
   broker: string,
   topic?: string,
 ): AsyncIterable<HalfRecord> {
@@ -84,7 +88,7 @@ export async function* unendedHalves(
 }
 
 export async function* discardedHalves(
-  source: Source,
+  source: HalfSource,
   broker: string,
   topic?: string,
 ): AsyncIterable<HalfRecord> {
@@ -108,7 +112,7 @@ class OpenHalves {
   add(half: StoredMessage, ended: boolean): void {
     if (this.topic !== undefined && half.topic !== this.topic) return;
     // Joining copies the id out of the record's property text, which a slice would keep alive.
-    const id = [half.topic, half.messageId || half.queueOffset].join(' ');
+    const id = [half.topic, half.producerGroup, half.messageId || half.queueOffset].join(' ');
     if (!ended) {
       this.newest.set(id, { offset: half.queueOffset, checks: checksOf(half) ?? 0 });
       return;
@@ -123,7 +127,11 @@ class OpenHalves {
   }
 }
 
-async function* reread(source: Source, queue: Queue, offsets: Float64Array): AsyncIterable<StoredMessage> {
+async function* reread(
+  source: HalfSource,
+  queue: Queue,
+  offsets: Float64Array,
+): AsyncIterable<StoredMessage> {
   const at = (index: number): number => offsets[index] ?? Number.POSITIVE_INFINITY;
   for (let next = 0; next < offsets.length; ) {
     let last = next;
@@ -142,13 +150,13 @@ function systemQueue(broker: string, topic: string): Queue {
   return { topic, broker, queueId: 0 };
 }
 
-async function ahead(source: Source, queue: Queue, cursor = 0): Promise<OffsetRange> {
+async function ahead(source: HalfSource, queue: Queue, cursor = 0): Promise<OffsetRange> {
   const { min, max } = await source.range(queue);
   return { min: Math.min(max, Math.max(min, cursor)), max };
 }
 
 async function* scanAhead(
-  source: Source,
+  source: HalfSource,
   queue: Queue,
   cursor?: number,
 ): AsyncIterable<readonly StoredMessage[]> {
@@ -162,5 +170,5 @@ function halfRecord(
   state: HalfRecord['state'],
   checks: number | undefined,
 ): HalfRecord {
-  return { half, broker, group: half.properties.PGROUP ?? '', checks, state };
+  return { half, broker, group: half.producerGroup ?? '', checks, state };
 }

@@ -1,14 +1,17 @@
-import { hasCode } from '../../model/errors.js';
+import { RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
+import { systemClock } from '../../util/clock.js';
+import { halfLogIn } from '../half-log.js';
 import type { StoredMessage } from '../message.js';
 import { REQUEST_TIMEOUT_MS } from '../options.js';
-import type { HalfRecord, OffsetRange, Page, Reader } from '../reader.js';
-import { readRuntime, readSettings, untilDispatched } from './broker-state.js';
+import { type HalfRecord, type OffsetRange, type Page, type Reader, unlessDenied } from '../reader.js';
+import { logSource, readRuntime, readSettings } from './broker-state.js';
 import { REPLY, REQUEST, SYSTEM_TOPIC } from './codes.js';
 import { integerField, jsonBody } from './frame.js';
-import { discardedHalves, pendingHalves, unendedHalves } from './halves.js';
+import { discardedHalves, type HalfSource, inOneLife, pendingHalves, unendedHalves } from './halves.js';
 import type { Masters } from './masters.js';
 import type { NameServers } from './name-servers.js';
+import { untilReadable } from './readable.js';
 import { decodeRecord, decodeRecords } from './record.js';
 
 /** Built into every broker, so pulling as it creates no group. */
@@ -81,7 +84,6 @@ export class RemotingReader implements Reader {
     if (reply.code === REPLY.noTopic) return this.readUnlisted(queue, offset, count);
     return {
       messages: reply.code === REPLY.ok ? decodeRecords(reply.body) : [],
-      nextOffset: integerField(reply, 'nextBeginOffset'),
       min: integerField(reply, 'minOffset'),
       max: integerField(reply, 'maxOffset'),
       source,
@@ -92,16 +94,18 @@ export class RemotingReader implements Reader {
     const { min } = await this.range(queue);
     if (min === 0) return 0;
     // Records of the same millisecond as the oldest one may be gone.
-    return (await this.oldest(queue, min)).storedMs + 1;
+    return (await this.oldestStoredMs(queue, min)) + 1;
   }
 
   async findByKey(broker: string, topic: string, key: string): Promise<readonly StoredMessage[]> {
     const fields = { topic, key, maxNum: 64, beginTimestamp: 0, endTimestamp: Number.MAX_SAFE_INTEGER };
     const reply = await this.masters.ask(broker, REQUEST.queryByKey, fields, { accept: [REPLY.notFound] });
+    const isHalfLog = topic === SYSTEM_TOPIC.half || topic === SYSTEM_TOPIC.rocksDbHalf;
     // The index compares only a hash, and lists a record once for each of its keys that matches.
     const exact = decodeRecords(reply.body).filter(
       (message) =>
-        message.topic === topic && (message.messageId === key || message.keys.split(' ').includes(key)),
+        (isHalfLog || message.topic === topic) &&
+        (message.messageId === key || message.keys.split(' ').includes(key)),
     );
     const distinct = [...new Map(exact.map((message) => [message.commitLogOffset, message])).values()];
     // The index outlives a deleted topic, so a hit counts only if its queue still leads to it.
@@ -113,19 +117,23 @@ export class RemotingReader implements Reader {
     );
   }
 
-  async *pendingHalves(broker: string, topic?: string): AsyncIterable<HalfRecord> {
+  async *pendingHalves(broker: string, topic?: string, signal?: AbortSignal): AsyncIterable<HalfRecord> {
+    const connection = (): object => this.masters.connection(broker);
+    const source = this.until(signal);
     // A broker in RocksDB mode may still hold halves from before the switch.
-    yield* pendingHalves(this, () => this.masters.connection(broker), broker, topic);
-    if ((await readSettings(this.masters, broker)).rocksDbTransactions)
-      yield* unendedHalves(this, broker, topic);
+    yield* pendingHalves(source, connection, broker, topic);
+    const log = await halfLogIn(this, broker, readSettings(this.masters, broker));
+    if (log.topic === SYSTEM_TOPIC.rocksDbHalf)
+      yield* inOneLife(connection, broker, unendedHalves(source, broker, topic));
   }
 
   dispatched(broker: string): Promise<void> {
-    return untilDispatched(this.masters, broker);
+    return untilReadable(logSource(this.masters, this.nameServers, broker), systemClock);
   }
 
-  discardedHalves(broker: string, topic?: string): AsyncIterable<HalfRecord> {
-    return discardedHalves(this, broker, topic);
+  discardedHalves(broker: string, topic?: string, signal?: AbortSignal): AsyncIterable<HalfRecord> {
+    const records = discardedHalves(this.until(signal), broker, topic);
+    return inOneLife(() => this.masters.connection(broker), broker, records);
   }
 
   async groupOffset(consumerGroup: string, { broker, topic, queueId }: Queue): Promise<number | undefined> {
@@ -134,17 +142,30 @@ export class RemotingReader implements Reader {
     return reply.code === REPLY.ok ? integerField(reply, 'offset') : undefined;
   }
 
+  /** This reader, with pulls that fail once the signal aborts. A listing may read for long before it yields. */
+  private until(signal: AbortSignal | undefined): HalfSource {
+    return {
+      range: (queue) => this.range(queue),
+      groupOffset: (group, queue) => this.groupOffset(group, queue),
+      dispatched: (broker) => this.dispatched(broker),
+      pull: (queue, offset, count) =>
+        signal?.aborted
+          ? Promise.reject(new RmqtxError('ABORTED', 'stopped while reading the halves'))
+          : this.pull(queue, offset, count),
+    };
+  }
+
   /** All queues expire with the one commit log, so its first record is the earliest bound there is. */
-  private async oldest(queue: Queue, min: number): Promise<StoredMessage> {
-    try {
-      const { commitLogMinOffset } = await readRuntime(this.masters, queue.broker);
-      return await this.view(queue.broker, Number(commitLogMinOffset));
-    } catch (error) {
-      if (!hasCode(error, 'PERMISSION_DENIED', 'BROKER_ERROR')) throw error;
-      const [oldestInQueue] = (await this.pull(queue, min, 1)).messages;
-      if (oldestInQueue === undefined) throw error;
-      return oldestInQueue;
-    }
+  private async oldestStoredMs(queue: Queue, min: number): Promise<number> {
+    const runtime = await unlessDenied(readRuntime(this.masters, queue.broker));
+    const earliestMs = Number(runtime?.earliestMessageTimeStamp);
+    if (earliestMs > 0) return earliestMs;
+    const [oldestInQueue] = (await this.pull(queue, min, 1)).messages;
+    if (oldestInQueue !== undefined) return oldestInQueue.storedMs;
+    const message = `broker ${queue.broker} does not tell how far back it keeps ${queue.topic}`;
+    if (runtime !== undefined)
+      throw new RmqtxError('BROKER_ERROR', message, { hint: 'run the command again' });
+    throw new RmqtxError('PERMISSION_DENIED', message, { hint: 'give this access key Get on the cluster' });
   }
 
   private async view(broker: string, offset: number): Promise<StoredMessage> {
@@ -159,7 +180,7 @@ export class RemotingReader implements Reader {
     const reply = await this.masters.ask(broker, REQUEST.queueEntries, { topic, queueId, index, count });
     const { queueData = [], minQueueIndex = 0, maxQueueIndex = 0 } = jsonBody<QueueEntries>(reply);
     const messages = await Promise.all(queueData.map(({ physicOffset }) => this.view(broker, physicOffset)));
-    return { messages, nextOffset: index + messages.length, min: minQueueIndex, max: maxQueueIndex };
+    return { messages, min: minQueueIndex, max: maxQueueIndex };
   }
 }
 

@@ -32,6 +32,6 @@ const AUDIT_ADVICE: typeof ADVICE = {
   lost: 'Check that the report names every broker. Then preview with --repair, and deliver them with --repair --yes.',
 };
 
-export function adviceFor(verdict: Verdict, { window }: Report): string | undefined {
-  return (window === undefined ? ADVICE : AUDIT_ADVICE)[verdict];
+export function adviceFor(verdict: Verdict, { kind }: Report): string | undefined {
+  return (kind === 'ledger' ? ADVICE : AUDIT_ADVICE)[verdict];
 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import type { Republished } from '../../jobs/reconcile/audit/republish.js';
 import { Report } from '../../jobs/reconcile/report.js';
 import { type Finding, VERDICTS } from '../../model/verdict.js';
+import { formatCount } from '../../util/text.js';
 import { EXIT, exitWith, reportFailure } from '../shared/failure.js';
 import { formatOf } from '../shared/global-options.js';
 import { note } from '../shared/output.js';
@@ -49,8 +50,8 @@ export async function present(
   const { all = false, html } = flags;
   const renderer = rendererFor(formatOf(command), all);
   const page = html === undefined ? undefined : await (await import('./html/file.js')).HtmlFile.open(html);
-  const report = new Report();
-  const progress = showProgress((elapsedMs) => `Read ${rateText(report.recordsRead, undefined, elapsedMs)}`);
+  const report = new Report(flags.query === undefined && flags.keysFile === undefined ? 'ledger' : 'audit');
+  const progress = showProgress((elapsedMs) => progressText(report, elapsedMs));
   try {
     // The page charts every key, though it lists only the findings.
     for await (const judged of findings(report, all || page !== undefined)) {
@@ -75,6 +76,12 @@ export async function present(
   if (page !== undefined) note(`Wrote ${page.path}`);
   exitFor(report);
   return true;
+}
+
+function progressText({ phase, recordsRead }: Report, elapsedMs: number): string {
+  if (phase === undefined) return `Read ${rateText(recordsRead, undefined, elapsedMs)}`;
+  const total = phase.total === undefined ? '' : ` of ${formatCount(phase.total)}`;
+  return `${phase.name}: ${formatCount(phase.done)}${total}`;
 }
 
 function exitFor({ open, gaps, clean }: Report): void {

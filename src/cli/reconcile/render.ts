@@ -88,12 +88,13 @@ function tableRenderer(limit: number): Renderer {
 }
 
 /** What wasn't read or covered, and last the result in one sentence. */
-export function conclusion({ gaps, notes, open, counts, window, complete, clean }: Report): string[] {
+export function conclusion({ gaps, notes, open, counts, kind, complete, clean }: Report): string[] {
   const keys = Object.values(counts).reduce((sum, count) => sum + count, 0) - counts.foreign;
   const accepted = keys - counts.delivered - counts['rolled-back'];
-  const undone = window
-    ? 'and no message without a row'
-    : `${formatCount(counts['rolled-back'])} rolled back and absent`;
+  const undone =
+    kind === 'audit'
+      ? 'and no message without a row'
+      : `${formatCount(counts['rolled-back'])} rolled back and absent`;
   const proven = `${plural(counts.delivered, 'committed key')} delivered, ${undone}`;
   const result = clean
     ? `Clean: ${keys === 0 ? 'there were no keys to check' : proven}${accepted > 0 ? `, ${formatCount(accepted)} accepted` : ''}.`

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { reconcile } from '../../jobs/reconcile/ledger/reconcile.js';
+import { repairAndReconcile } from '../../jobs/reconcile/ledger/repair.js';
 import { quote, RmqtxError } from '../../model/errors.js';
 import { reportFailure } from '../shared/failure.js';
 import { withContext } from '../shared/open.js';
@@ -12,18 +13,17 @@ export async function runWithLedger(
   flags: ReconcileFlags,
 ): Promise<void> {
   const { since, full, accept, auditGroup, consumerGroup, dryRun, yes } = flags;
-  const scope = () => ({ topic, withinMs: since === undefined ? undefined : Date.now() - since });
   const repairs = flags.repair ? new RepairLog() : undefined;
   const unmatched = new Set(accept);
   const finished = await withContext(command, (context) => {
     const findings: Findings = async function* (report, all) {
-      if (repairs !== undefined) {
-        const { repair } = await import('../../jobs/reconcile/ledger/repair.js');
-        for await (const page of repair(context, { ...scope(), full, dryRun, confirmed: yes }))
-          repairs.add(page);
-      }
-      const options = { ...scope(), full: full && !repairs, all, accept, auditGroup, consumerGroup };
-      for await (const page of reconcile(context, options, report)) {
+      const withinMs = since === undefined ? undefined : Date.now() - since;
+      const options = { topic, withinMs, full, all, accept, auditGroup, consumerGroup };
+      const onRepairs = repairs?.add.bind(repairs);
+      const pages = repairs
+        ? repairAndReconcile(context, { ...options, dryRun, confirmed: yes, onRepairs }, report)
+        : reconcile(context, options, report);
+      for await (const page of pages) {
         for (const { finding } of page) if (finding.accepted) unmatched.delete(finding.key);
         yield page.map(({ finding }) => finding);
       }

@@ -1,13 +1,7 @@
-import { asRmqtxError, type ErrorCode, hasCode } from '../../model/errors.js';
+import { Reading } from '../../inspect/reading.js';
 import { type Counts, emptyCounts, type Finding, VERDICTS } from '../../model/verdict.js';
 
-/** Something that a report needed and couldn't read. */
-export interface Gap {
-  readonly place: string;
-  readonly code: ErrorCode;
-  readonly message: string;
-  readonly hint?: string;
-}
+export type { Gap } from '../../inspect/reading.js';
 
 /** The time that an audit really covered, in ISO 8601. */
 export interface Covered {
@@ -18,54 +12,40 @@ export interface Covered {
   readonly timeZone: string;
 }
 
-const BROKER_FAILURES = [
-  'BROKER_UNREACHABLE',
-  'BROKER_ERROR',
-  'PROTOCOL_ERROR',
-  'PERMISSION_DENIED',
-  'TOPIC_NOT_FOUND',
-] as const;
+/** A part of the work that is counted in keys, not in records read. */
+export interface Phase {
+  readonly name: string;
+  done: number;
+  readonly total?: number;
+}
 
 /** Filled in as the findings are read, and final once they end. */
-export class Report {
+export class Report extends Reading {
   readonly counts: Counts = emptyCounts();
-  readonly gaps: Gap[] = [];
   /** What the report doesn't cover, by design. */
   readonly notes: string[] = [];
   /** Findings that the user hasn't accepted. */
   readonly open = { fault: 0, unsettled: 0 };
-  recordsRead = 0;
+  /** The causes that those findings have. */
+  readonly causes = new Set<Finding['cause']>();
   /** Set by an audit only. */
   window: Covered | undefined;
+  phase: Phase | undefined;
 
-  get complete(): boolean {
-    return this.gaps.length === 0;
+  /** The keys come from rmqtx's ledger, or in an audit from the user's own table. */
+  constructor(readonly kind: 'ledger' | 'audit' = 'ledger') {
+    super();
   }
 
   get clean(): boolean {
     return this.complete && this.open.fault + this.open.unsettled === 0;
   }
 
-  count({ verdict, accepted }: Finding): void {
+  count({ verdict, cause, accepted }: Finding): void {
     this.counts[verdict]++;
     const severity = VERDICTS[verdict];
-    if (severity !== 'fine' && !accepted) this.open[severity]++;
-  }
-
-  addGap(place: string, failure: unknown): void {
-    const { code, message, hint } = asRmqtxError(failure);
-    if (!this.gaps.some((gap) => gap.place === place && gap.code === code))
-      this.gaps.push({ place, code, message, hint });
-  }
-
-  /** A broker's failure becomes a gap, and the rest of the report goes on. */
-  async orGap<Result>(place: string, work: () => Promise<Result>): Promise<Result | undefined> {
-    try {
-      return await work();
-    } catch (error) {
-      if (!hasCode(error, ...BROKER_FAILURES)) throw error;
-      this.addGap(place, error);
-      return undefined;
-    }
+    if (severity === 'fine' || accepted) return;
+    this.open[severity]++;
+    this.causes.add(cause);
   }
 }

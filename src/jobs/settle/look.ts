@@ -1,12 +1,11 @@
-import type { Reader } from '../../broker/reader.js';
-import { mayHaveExpired, searchQueue } from '../../inspect/queue-search.js';
+import type { Direct } from '../../broker/cluster.js';
+import { findKeys, type KeysFound } from '../../inspect/topic/search.js';
 import { asRmqtxError, hasCode } from '../../model/errors.js';
-import { attemptIn, markerFor } from '../../model/marker.js';
+import { markerFor } from '../../model/marker.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import type { Presence } from '../../model/settle-rule.js';
 import type { EventState } from '../../model/state.js';
-import type { KnownQueue } from '../../store/ledger/catalog.js';
-import { groupBy } from '../../util/collections.js';
+import { allFinished, groupBy } from '../../util/collections.js';
 import type { Context } from '../context.js';
 
 /** Up to this many events, asking the index first is cheaper than a scan. */
@@ -14,109 +13,84 @@ const INDEX_LOOKUPS = 8;
 
 export interface Sought {
   readonly event: EventState;
-  /** Whether a copy could be on another queue than the recorded one. */
-  readonly anywhere: boolean;
+  /** Where any copy must be; absent if it could be on any queue. */
+  readonly queue: Queue | undefined;
 }
 
-const FOUND: Presence = { kind: 'found' };
+/** What is on the topics of some events' attempts. One scan serves all the events on a queue. */
+export class Look {
+  private readonly indexed = new Set<EventState>();
+  private readonly searches = new Map<EventState, { found: KeysFound }>();
+  private stop: Presence | undefined;
 
-/** Looks for each event's attempt on its topic. One scan serves all the events on a queue. */
-export async function lookOnTopic(
-  context: Context,
-  sought: readonly Sought[],
-  signal?: AbortSignal,
-): Promise<Map<number, Presence>> {
-  const reader = context.cluster.direct?.reader;
-  const presence = new Map<number, Presence>(
-    sought.map(({ event }) => [event.attempt, { kind: reader ? 'absent' : 'unscannable' }]),
-  );
-  if (reader === undefined) return presence;
-  const doubt = (events: readonly EventState[], reason: Presence): void => {
-    for (const { attempt } of events) {
-      const { kind } = presence.get(attempt) as Presence;
-      // An error outranks the other doubts, since it may pass.
-      if (kind !== 'found' && kind !== 'error') presence.set(attempt, reason);
-    }
-  };
-  const doubtFrom = (error: unknown): Presence =>
-    hasCode(error, 'PERMISSION_DENIED')
-      ? { kind: 'unscannable' }
-      : { kind: 'error', error: asRmqtxError(error) };
+  constructor(
+    private readonly context: Context,
+    private readonly signal: AbortSignal | undefined,
+  ) {}
 
-  for (const [topic, group] of groupBy(sought, ({ event }) => event.topic)) {
-    const isRoaming = ({ event, anywhere }: Sought): boolean => anywhere || event.queue === undefined;
-    let everyQueue: readonly Queue[] = [];
-    try {
-      if (group.some(isRoaming)) everyQueue = await queuesToRead(context, reader, topic);
-    } catch (error) {
-      doubt(
-        group.filter(isRoaming).map(({ event }) => event),
-        doubtFrom(error),
-      );
-    }
-    const searches = group.flatMap((each) =>
-      (isRoaming(each) ? everyQueue : [each.event.queue as Queue]).map((queue) => ({
-        queue,
-        event: each.event,
-      })),
-    );
-    await Promise.all(
-      [...groupBy(searches, ({ queue }) => queueName(queue)).values()].map(async (onQueue) => {
-        const events = onQueue.map(({ event }) => event);
-        try {
-          doubt(await search(context, reader, onQueue[0]?.queue as Queue, events, presence, signal), {
-            kind: 'expired',
-          });
-        } catch (error) {
-          doubt(events, doubtFrom(error));
-        }
+  async search(sought: readonly Sought[]): Promise<void> {
+    const { direct } = this.context.cluster;
+    if (direct === undefined) return;
+    const groups = groupBy(sought, ({ event, queue }) => (queue ? queueName(queue) : event.topic));
+    await this.untilStopped([...groups.values()].map((group) => this.searchPlace(direct, group)));
+  }
+
+  /** Reads what these events' queues have gained since. */
+  async again(events: readonly EventState[]): Promise<void> {
+    const searches = new Set(events.flatMap((event) => this.searches.get(event) ?? []));
+    await this.untilStopped(
+      [...searches].map(async (search) => {
+        search.found = await search.found.again();
       }),
     );
   }
-  return presence;
-}
 
-/** The route's queues, and those of brokers that have left it. */
-export async function queuesToRead(
-  { ledger }: Context,
-  reader: Reader,
-  topic: string,
-): Promise<KnownQueue[]> {
-  await ledger.catalog.remember(topic, await reader.queues(topic));
-  return ledger.catalog.queuesOf(topic);
-}
-
-/** Marks the events that it finds, and returns those older than what the queue keeps. */
-async function search(
-  { cluster, ledger }: Context,
-  reader: Reader,
-  queue: Queue,
-  events: readonly EventState[],
-  presence: Map<number, Presence>,
-  signal: AbortSignal | undefined,
-): Promise<EventState[]> {
-  const missing = new Set(events.map(({ attempt }) => attempt));
-  const sight = (messageId: string): void => {
-    const attempt = attemptIn(messageId, ledger.id);
-    if (attempt !== undefined && missing.delete(attempt)) presence.set(attempt, FOUND);
-  };
-  if (missing.size <= INDEX_LOOKUPS) {
-    const lookUps = [...missing].map((attempt) =>
-      // The index may be off or behind; the scan decides.
-      reader.findByKey(queue.broker, queue.topic, markerFor(ledger.id, attempt)).catch(() => []),
-    );
-    for (const { messageId } of (await Promise.all(lookUps)).flat()) sight(messageId);
-    if (missing.size === 0) return [];
+  presenceOf(event: EventState): Presence {
+    if (this.indexed.has(event)) return { kind: 'found' };
+    if (this.stop !== undefined) return this.stop;
+    const presence = this.searches.get(event)?.found.presence.get(this.markerOf(event));
+    const isDenied = presence?.kind === 'error' && hasCode(presence.error, 'PERMISSION_DENIED');
+    return presence === undefined || isDenied ? { kind: 'unscannable' } : presence;
   }
 
-  const searcher = { reader, brokers: cluster.direct?.brokers, clock: ledger.db };
-  const keptMs = await searchQueue(searcher, queue, {
-    sinceMs: events.reduce((least, { startedMs }) => Math.min(least, startedMs), Number.POSITIVE_INFINITY),
-    visit(page) {
-      for (const { messageId } of page) sight(messageId);
-      return missing.size === 0;
-    },
-    signal,
-  });
-  return events.filter(({ attempt, startedMs }) => missing.has(attempt) && mayHaveExpired(startedMs, keptMs));
+  private async untilStopped(work: readonly Promise<void>[]): Promise<void> {
+    await allFinished(work).catch((error: unknown) => {
+      if (!this.signal?.aborted) throw error;
+      this.stop = { kind: 'error', error: asRmqtxError(error) };
+    });
+  }
+
+  private async searchPlace(direct: Direct, group: readonly Sought[]): Promise<void> {
+    const { catalog, db } = this.context.ledger;
+    const { event, queue: only } = group[0] as Sought;
+    const { topic } = event;
+    if (only === undefined) await catalog.refresh();
+    const known = only ? [only] : catalog.queuesOf(topic);
+    const events = group.map((each) => each.event);
+    if (events.length <= INDEX_LOOKUPS) await this.askIndex(direct, known, events);
+    const missing = events.filter((each) => !this.indexed.has(each));
+    const keys = new Map(missing.map((each) => [this.markerOf(each), each.startedMs]));
+    const found = await findKeys(
+      { ...direct, clock: db },
+      { topic, keys, keyFrom: ({ messageId }) => [messageId], known, only, signal: this.signal },
+    );
+    const search = { found };
+    for (const each of missing) this.searches.set(each, search);
+  }
+
+  /** The index may be off or behind, so it proves only presence. */
+  private async askIndex({ reader }: Direct, queues: readonly Queue[], events: EventState[]): Promise<void> {
+    const lookUps = [...new Set(queues.map(({ broker }) => broker))].flatMap((broker) =>
+      events.map(async (event) => {
+        const marker = this.markerOf(event);
+        const hits = await reader.findByKey(broker, event.topic, marker);
+        if (hits.some(({ messageId }) => messageId === marker)) this.indexed.add(event);
+      }),
+    );
+    await Promise.allSettled(lookUps);
+  }
+
+  private markerOf({ attempt }: EventState): string {
+    return markerFor(this.context.ledger.id, attempt);
+  }
 }

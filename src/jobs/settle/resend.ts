@@ -6,7 +6,6 @@ import { type Queue, queueName } from '../../model/queue.js';
 import type { EventState } from '../../model/state.js';
 import { chunks, groupBy } from '../../util/collections.js';
 import type { Context } from '../context.js';
-import { rememberRoute } from '../remember-route.js';
 
 export type ResentHalf = { event: EventState; handle: Handle } | { event: EventState; error: RmqtxError };
 
@@ -29,7 +28,7 @@ export async function* resendHalves(
       continue;
     }
     const group = producer.groupFor(topic, ledger.group);
-    await rememberRoute(context, topic, queues, group);
+    await ledger.catalog.remember(topic, queues, group);
     const writable = new Map(queues.map((queue) => [queueName(queue), queue]));
 
     const resend = async ([event, payload]: [EventState, Payload | undefined]): Promise<ResentHalf> => {

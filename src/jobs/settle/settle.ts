@@ -4,9 +4,10 @@ import type { Decision } from '../../model/script.js';
 import { actionForSettle, type Presence } from '../../model/settle-rule.js';
 import type { EventState } from '../../model/state.js';
 import type { Move } from '../../store/ledger/transitions.js';
+import type { Deadline } from '../../util/clock.js';
 import { chunks } from '../../util/collections.js';
 import type { Context } from '../context.js';
-import { lookOnTopic } from './look.js';
+import { Look, type Sought } from './look.js';
 import { resendHalves } from './resend.js';
 
 export interface SettleRequest {
@@ -41,8 +42,8 @@ type Report = (request: SettleRequest, result: Settled) => void;
 
 const COMMIT_BATCH = 2000;
 
-export function end(handle: Handle, decision: Decision): Promise<EndResult> {
-  return new Promise((resolve) => handle.end(decision, resolve));
+export function end(handle: Handle, decision: Decision, sendBy?: Deadline): Promise<EndResult> {
+  return new Promise((resolve) => handle.end(decision, resolve, sendBy));
 }
 
 /** Finishes committed events, each with at most one more commit. Only the ledger's errors are thrown. */
@@ -57,16 +58,13 @@ export async function settle(
   const open = requests.filter(({ event }) => event.claimMs <= nowMs);
 
   // The broker delivers once per commit it receives, so look before repeating one.
-  const presence = await lookOnTopic(
-    context,
-    open.map((request) => ({ event: request.event, anywhere: isFromElsewhere(request) })),
-    signal,
-  );
+  const look = new Look(context, signal);
+  await look.search(open.map(soughtFor));
   const seen: SettleRequest[] = [];
   const commits: Commit[] = [];
   for (const request of open) {
     const { event, inHand, lastChance = false } = request;
-    const found = presence.get(event.attempt) as Presence;
+    const found = look.presenceOf(event);
     const action = actionForSettle(found, {
       seen: event.state === 'seen',
       everClaimed: event.claimMs > 0,
@@ -106,8 +104,9 @@ export async function settle(
   return requests.map((request) => results.get(request) ?? { kind: 'claimed' });
 }
 
-function isFromElsewhere({ event, inHand }: SettleRequest): boolean {
-  return inHand !== undefined && inHand.broker !== event.queue?.broker;
+function soughtFor({ event, inHand }: SettleRequest): Sought {
+  const isFromElsewhere = inHand !== undefined && inHand.broker !== event.queue?.broker;
+  return { event, queue: isFromElsewhere ? undefined : event.queue };
 }
 
 function leftToCheck({ topic, key }: EventState): RmqtxError {
@@ -140,13 +139,13 @@ async function claimAndCommit(context: Context, commits: readonly Commit[], repo
     }),
   );
   if (moves.length === 0) return;
-  const { moved, usableUntilMs } = await writer.write({ moves });
-  if (context.clock.elapsedMs() > usableUntilMs) return;
+  const { moved, sendBy } = await writer.write({ moves });
+  if (sendBy.passed()) return;
   const acknowledged: number[] = [];
   await Promise.all(
     live.map(async ({ request, verified, handle }, index) => {
       if (moved[index]?.kind !== 'moved') return;
-      const result = await end(handle as Handle, 'commit');
+      const result = await end(handle as Handle, 'commit', sendBy);
       if (result.kind === 'acknowledged') acknowledged.push(request.event.id);
       report(request, result.kind === 'failed' ? result : { kind: 'committed', verified });
     }),

@@ -181,8 +181,8 @@ test("callers share the broker's costly runtime info, but never an answer asked 
     if (++asked === 1) late.push(wait(), wait(), wait());
     return { body: '{}' };
   });
-  const { reader } = client(context, await fakeNameServer(context, { a: address })).direct;
-  const wait = () => reader.dispatched('a');
+  const { brokers } = client(context, await fakeNameServer(context, { a: address })).direct;
+  const wait = () => brokers.nowMs('a');
   await Promise.all([wait(), wait(), wait()]);
   await Promise.all(late);
   expect(asked).toBe(2);

@@ -18,7 +18,6 @@ function source({ min = 0, max = 1000, limits = [32], missing = -1 }) {
     stats.mostUnread = Math.max(stats.mostUnread, stats.unread);
     return {
       messages: messages.filter((each) => each.queueOffset !== missing),
-      nextOffset: offset + length,
       min,
       max,
     };

@@ -1,9 +1,8 @@
+import { type HalfQuery, readHeld } from '../../../inspect/halves.js';
 import { attemptIn } from '../../../model/marker.js';
-import type { Queue } from '../../../model/queue.js';
 import type { EventState } from '../../../model/state.js';
 import type { HalfFate } from '../../../model/verdict.js';
-import type { Context } from '../../context.js';
-import { heldHalves } from './held-halves.js';
+import type { Ports } from '../../context.js';
 
 /** What the brokers still hold of this ledger's halves. */
 export class HalfFates {
@@ -12,26 +11,17 @@ export class HalfFates {
   private readonly brokersRead = new Set<string>();
   private readonly fates = new Map<number, HalfFate>();
 
-  /** The brokers of these queues whose halves nobody has tried to read. */
-  unasked(queues: readonly Queue[]): string[] {
-    const brokers = new Set(queues.map(({ broker }) => broker));
-    return [...brokers].filter((broker) => !this.brokersRead.has(broker) && !this.failures.has(broker));
-  }
-
-  async read(context: Context, brokers: readonly string[], topic: string | undefined): Promise<void> {
-    await Promise.all(
-      brokers.map(async (broker) => {
-        try {
-          for await (const { half, fate } of heldHalves(context, broker, topic)) {
-            const attempt = attemptIn(half.messageId, context.ledger.id);
-            if (attempt !== undefined && this.fates.get(attempt) !== 'pending') this.fates.set(attempt, fate);
-          }
-          this.brokersRead.add(broker);
-        } catch (error) {
-          this.failures.set(broker, error);
-        }
-      }),
-    );
+  async read(ports: Ports, ledgerId: string, broker: string, query: HalfQuery): Promise<void> {
+    try {
+      for await (const { half, fate } of readHeld(ports, broker, query)) {
+        const attempt = attemptIn(half.messageId, ledgerId);
+        if (attempt !== undefined && this.fates.get(attempt) !== 'pending') this.fates.set(attempt, fate);
+      }
+      this.brokersRead.add(broker);
+    } catch (error) {
+      if (query.signal?.aborted) throw error;
+      this.failures.set(broker, error);
+    }
   }
 
   of({ attempt, queue }: EventState): HalfFate {

@@ -1,6 +1,13 @@
-import { CLOCK_MARGIN_MS } from '../../../inspect/queue-search.js';
+import { CLOCK_MARGIN_MS } from '../../../inspect/topic/times.js';
 import { type EventState, HELD } from '../../../model/state.js';
-import { type Finding, type KeyFacts, standingOf, type Verdict, verdictFor } from '../../../model/verdict.js';
+import {
+  detailOf,
+  type Finding,
+  type KeyFacts,
+  standingOf,
+  type Verdict,
+  verdictFor,
+} from '../../../model/verdict.js';
 import type { Sighting } from '../../../store/sightings/sightings.js';
 import type { HalfFates } from './half-fates.js';
 import type { QueueCoverage } from './survey.js';
@@ -47,7 +54,7 @@ export function judge(event: EventState, evidence: Evidence): Judged {
     key: event.key,
     verdict,
     copies: facts.copies + strays,
-    detail: detailOf(verdict, event, facts),
+    detail: ledgerDetailOf(verdict, event, facts),
     time: new Date(event.changedMs).toISOString(),
   };
   const repairable =
@@ -59,7 +66,7 @@ function isBlindTo(blind: { untilMs: number } | undefined, { changedMs }: EventS
   return blind !== undefined && changedMs < blind.untilMs + CLOCK_MARGIN_MS;
 }
 
-function detailOf(verdict: Verdict, { state }: EventState, facts: KeyFacts): string {
+function ledgerDetailOf(verdict: Verdict, { state }: EventState, facts: KeyFacts): string {
   switch (verdict) {
     case 'phantom':
       return facts.standing === 'commit'
@@ -67,12 +74,6 @@ function detailOf(verdict: Verdict, { state }: EventState, facts: KeyFacts): str
         : `on the topic, but ${state} in the ledger`;
     case 'mismatch':
       return 'the body or tag on the topic differs from what was committed';
-    case 'duplicate':
-      return `${facts.copies} copies on the topic`;
-    case 'unverified':
-      return facts.scanned
-        ? 'not on the topic; whether its half is still pending is unknown'
-        : 'not seen, and its absence is unproven';
     case 'unsent':
       return 'its last attempt was abandoned';
     case 'pending':
@@ -81,13 +82,11 @@ function detailOf(verdict: Verdict, { state }: EventState, facts: KeyFacts): str
       return facts.half === 'pending' ? 'committed; waiting for a check' : 'committed moments ago';
     case 'expired':
       return 'committed, never sighted, and older than what the broker keeps';
-    case 'discarded':
-      return 'committed, but the broker gave up asking';
     case 'lost':
       return state === 'seen'
         ? 'was on the topic once, and is gone'
         : 'committed, not on the topic, and no half is left';
     default:
-      return '';
+      return detailOf(verdict, facts);
   }
 }

@@ -1,8 +1,9 @@
 import type { StoredMessage } from '../../../broker/message.js';
 import type { Reader } from '../../../broker/reader.js';
-import { CLOCK_MARGIN_MS, offsetSince } from '../../../inspect/queue-search.js';
+import { recordIdentity, stillHolds } from '../../../inspect/topic/reader.js';
+import { CLOCK_MARGIN_MS, offsetSince } from '../../../inspect/topic/times.js';
 import type { Queue } from '../../../model/queue.js';
-import { type Anchor, anchorsOf, type ScanPosition } from '../../../store/sightings/sightings.js';
+import { anchorsOf, type ScanPosition } from '../../../store/sightings/sightings.js';
 
 export interface ScanPlan {
   readonly position: ScanPosition;
@@ -21,19 +22,8 @@ export interface ScanWish {
   behindMs(): Promise<number>;
 }
 
-export function lastRead({ commitLogOffset, storedMs, messageId }: StoredMessage): ScanPosition['last'] {
-  return { identity: `${commitLogOffset}:${storedMs}:${messageId}`, storedMs };
-}
-
-/** A lost record never comes back, so one that is still there vouches for everything read before it. */
-export async function stillHolds(reader: Reader, queue: Queue, anchors: readonly Anchor[]): Promise<boolean> {
-  for (const { offset, identity } of anchors) {
-    const { messages, min } = await reader.pull(queue, offset, 1);
-    const found = messages[0] && lastRead(messages[0])?.identity;
-    // A record that has aged out was not lost.
-    if (offset >= min && found !== identity) return false;
-  }
-  return true;
+export function lastRead(message: StoredMessage): ScanPosition['last'] {
+  return { identity: recordIdentity(message), storedMs: message.storedMs };
 }
 
 /** Decides where a queue's scan starts: after what was read before, if the queue still holds that. */

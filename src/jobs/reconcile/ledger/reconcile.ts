@@ -1,6 +1,7 @@
 import { needDirect } from '../../../broker/cluster.js';
+import { halvesThenTopic } from '../../../inspect/halves.js';
 import { parseKeyFrom } from '../../../inspect/key-from.js';
-import { CLOCK_MARGIN_MS } from '../../../inspect/queue-search.js';
+import { CLOCK_MARGIN_MS } from '../../../inspect/topic/times.js';
 import { RmqtxError } from '../../../model/errors.js';
 import type { EventState } from '../../../model/state.js';
 import { validateTopic } from '../../../model/validate.js';
@@ -134,28 +135,25 @@ class Reconciliation {
     if ((await catalog.cluster()).some(({ transport }) => transport === 'grpc')) {
       await this.sightings.dropUnplaced(catalog.topicId(topic) as number);
     }
-    const survey = new Survey(
-      context,
-      needDirect(context.cluster, 'reconcile').reader,
-      topic,
-      report,
-      signal,
-    );
+    const survey = new Survey(context, topic, report, signal);
     this.surveys.set(topic, survey);
     await survey.run(full, sinceMs);
   }
 
   /** Sends go on meanwhile, so an absence counts only after the ledger, the halves, the topic, and the ledger again. */
   private async confirmAbsences(sinceMs: number): Promise<void> {
-    const { ledger } = this.context;
-    const unasked = (): string[] =>
-      this.halves.unasked([...this.surveys.keys()].flatMap((topic) => ledger.catalog.queuesOf(topic)));
+    const { cluster, ledger, clock } = this.context;
+    const { topic, signal } = this.options;
     this.asOfMs = await ledger.db.nowMs();
-    // Reading the topic can turn up a broker that has just joined the route.
-    do {
-      await this.halves.read(this.context, unasked(), this.options.topic);
-      for (const survey of this.surveys.values()) await survey.run(false, sinceMs);
-    } while (unasked().length > 0);
+    if (this.surveys.size === 0) return;
+    const ports = { ...needDirect(cluster, 'reconcile'), clock };
+    await halvesThenTopic({
+      brokers: () => [...this.surveys.values()].flatMap((survey) => survey.brokers()),
+      readHalves: (broker) => this.halves.read(ports, ledger.id, broker, { topic, signal }),
+      readTopic: async () => {
+        for (const survey of this.surveys.values()) await survey.run(false, sinceMs);
+      },
+    });
   }
 
   /** A group that is asked about the whole ledger is followed only on the topics that it reads. */

@@ -1,14 +1,14 @@
-import type { EventState } from '../../../model/state.js';
 import type { Context } from '../../context.js';
-import { lookOnTopic } from '../../settle/look.js';
 import { type Settled, settle } from '../../settle/settle.js';
 import { Report } from '../report.js';
+import type { Judged } from './judge.js';
 import { type ReconcileOptions, reconcile } from './reconcile.js';
 
 export interface RepairOptions extends ReconcileOptions {
   readonly dryRun?: boolean;
   /** Also sends keys that consumers may already have had: those once seen, or older than the broker's records. */
   readonly confirmed?: boolean;
+  onRepairs?(repairs: readonly Repair[]): void;
 }
 
 export type RepairAction =
@@ -29,12 +29,19 @@ const ACTION_OF: Readonly<Record<Settled['kind'], RepairAction>> = {
   failed: 'failed',
 };
 
-const VISIBILITY = { tries: 50, everyMs: 100 };
+/** Repairs, and then reports what is left. */
+export async function* repairAndReconcile(
+  context: Context,
+  options: RepairOptions,
+  report: Report,
+): AsyncGenerator<Judged[]> {
+  for await (const repairs of repair(context, options)) options.onRepairs?.(repairs);
+  yield* reconcile(context, { ...options, full: false }, report);
+}
 
 /** Settles the lost and discarded keys. Settle looks first, so repairing twice delivers once. */
 export async function* repair(context: Context, options: RepairOptions): AsyncGenerator<Repair[]> {
   const { dryRun = false, confirmed = false } = options;
-  let resent: EventState[] = [];
   for await (const page of reconcile(context, { ...options, all: false }, new Report())) {
     const events = page.flatMap(
       ({ event, repairable, finding }) => (repairable && !finding.accepted && event) || [],
@@ -45,8 +52,6 @@ export async function* repair(context: Context, options: RepairOptions): AsyncGe
       allowed.map((event) => ({ event, overdue: true, lookOnly: dryRun, lastChance: confirmed && !dryRun })),
     );
     const resultOf = new Map(allowed.map((event, index) => [event, results[index]]));
-    const sent = allowed.filter((event) => resultOf.get(event)?.kind === 'committed');
-    if (sent.length > 0) resent = sent;
     yield events.map((event) => {
       const result = resultOf.get(event);
       const problem = result?.kind === 'failed' ? result.error.message : undefined;
@@ -57,18 +62,5 @@ export async function* repair(context: Context, options: RepairOptions): AsyncGe
         problem,
       };
     });
-  }
-  await untilVisible(context, resent);
-}
-
-/** A commit is acknowledged a moment before it can be read, and the report that follows should see it. */
-async function untilVisible(context: Context, events: readonly EventState[]): Promise<void> {
-  for (let tries = 0; tries < VISIBILITY.tries && events.length > 0; tries++) {
-    const presence = await lookOnTopic(
-      context,
-      events.map((event) => ({ event, anywhere: true })),
-    );
-    if (![...presence.values()].some(({ kind }) => kind === 'absent')) return;
-    await context.clock.sleep(VISIBILITY.everyMs);
   }
 }

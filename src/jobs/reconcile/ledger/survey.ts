@@ -1,23 +1,16 @@
-import type { Reader } from '../../../broker/reader.js';
-import { scanQueue } from '../../../broker/scan.js';
-import { brokerBehindMs } from '../../../inspect/queue-search.js';
-import { RmqtxError } from '../../../model/errors.js';
+import { needDirect } from '../../../broker/cluster.js';
+import type { StoredMessage } from '../../../broker/message.js';
+import { lostRecords, stillHolds, TopicReader } from '../../../inspect/topic/reader.js';
+import { brokerBehindMs, type Searcher } from '../../../inspect/topic/times.js';
+import type { Queue } from '../../../model/queue.js';
 import type { KnownQueue } from '../../../store/ledger/catalog.js';
-import {
-  anchorsOf,
-  type QueueScan,
-  type ScanPosition,
-  Sightings,
-} from '../../../store/sightings/sightings.js';
-import { allFinished, chunks } from '../../../util/collections.js';
+import { anchorsOf, type QueueScan, Sightings } from '../../../store/sightings/sightings.js';
 import type { Context } from '../../context.js';
-import { queuesToRead } from '../../settle/look.js';
 import type { Report } from '../report.js';
-import { lastRead, planScan, type ScanPlan, stillHolds } from './position.js';
+import { lastRead, planScan, type ScanPlan } from './position.js';
 import { SightingBatch } from './sighting-batch.js';
 
 const BATCH_RECORDS = 16_384;
-const QUEUES_AT_ONCE = 16;
 
 export interface QueueCoverage {
   readonly queue: KnownQueue;
@@ -25,24 +18,31 @@ export interface QueueCoverage {
   readonly scan: QueueScan | undefined;
 }
 
+type Planned = ScanPlan & { readonly scan: QueueScan };
+
 /** Reads what is new on every queue of one topic into the ledger's sightings. */
 export class Survey {
   /** Absent if even the route couldn't be read. */
   coverage: Map<number, QueueCoverage> | undefined;
   private readonly sightings: Sightings;
+  private readonly ports: Searcher;
   private batch: SightingBatch;
   private readonly advanced = new Set<QueueScan>();
   private flushing: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly context: Context,
-    private readonly reader: Reader,
     readonly topic: string,
     private readonly report: Report,
     private readonly signal: AbortSignal | undefined,
   ) {
     this.sightings = new Sightings(context.ledger.db);
+    this.ports = { ...needDirect(context.cluster, 'reconcile'), clock: context.ledger.db };
     this.batch = this.newBatch();
+  }
+
+  brokers(): string[] {
+    return this.context.ledger.catalog.queuesOf(this.topic).map(({ broker }) => broker);
   }
 
   scans(): QueueScan[] {
@@ -50,45 +50,35 @@ export class Survey {
   }
 
   async run(full: boolean, sinceMs: number): Promise<void> {
-    const { context, reader, topic } = this;
-    await this.sightings.assertCurrent(this.scans());
-    const queues = await this.report.orGap(topic, () => queuesToRead(context, reader, topic));
-    this.coverage = queues && new Map(queues.map((queue) => [queue.ref, { queue, scan: undefined }]));
-    if (queues === undefined) return;
+    const { ports, topic, report, signal, sightings } = this;
+    const { catalog } = this.context.ledger;
+    await sightings.assertCurrent(this.scans());
+    this.coverage = undefined;
+    await catalog.refresh();
+    const reader = new TopicReader(ports, topic, { reading: report, known: catalog.queuesOf(topic), signal });
+    const routed = await report.orGap(topic, () => reader.route());
+    if (routed === undefined) return;
+    await catalog.remember(topic, routed);
+    const queues = catalog.queuesOf(topic);
+    this.coverage = new Map(queues.map((queue) => [queue.ref, { queue, scan: undefined }]));
 
-    const searcher = { reader, brokers: context.cluster.direct?.brokers, clock: context.ledger.db };
-    const nowMs = await context.ledger.db.nowMs();
-    const scans = await this.sightings.scans(queues.map(({ ref }) => ref));
-    const planned = await allFinished(
-      scans.map(async (scan) => {
-        const queue = context.ledger.catalog.queueByRef(scan.ref) as KnownQueue;
-        const plan = await this.report.orGap(placeOf(queue), () =>
-          planScan(reader, queue, scan.position, {
-            full,
-            sinceMs,
-            nowMs,
-            behindMs: () => brokerBehindMs(searcher, queue.broker),
-          }),
-        );
-        if (plan === undefined) return [];
-        scan.position = plan.position;
-        return [{ queue, scan, plan }];
-      }),
+    const nowMs = await ports.clock.nowMs();
+    const scans = new Map((await sightings.scans([...this.coverage.keys()])).map((scan) => [scan.ref, scan]));
+    const plans = new Map<Queue, Planned>();
+    await reader.each(async (queue) => {
+      const scan = scans.get((catalog.queue(queue) as KnownQueue).ref);
+      if (scan === undefined) return;
+      const behindMs = (): Promise<number> => brokerBehindMs(ports, queue.broker);
+      const plan = await planScan(ports.reader, queue, scan.position, { full, sinceMs, nowMs, behindMs });
+      scan.position = plan.position;
+      plans.set(queue, { ...plan, scan });
+    });
+    const planned = [...plans.values()];
+    await sightings.rememberSeen(planned.filter(({ rewritten }) => rewritten).map(({ scan }) => scan.ref));
+    await sightings.drop(
+      planned.flatMap(({ scan, dropFrom }) => (dropFrom === undefined ? [] : { scan, fromOffset: dropFrom })),
     );
-    const plans = planned.flat();
-    await this.sightings.rememberSeen(plans.filter(({ plan }) => plan.rewritten).map(({ scan }) => scan.ref));
-    await this.sightings.drop(
-      plans.flatMap(({ scan, plan }) =>
-        plan.dropFrom === undefined ? [] : { scan, fromOffset: plan.dropFrom },
-      ),
-    );
-    for (const group of chunks(plans, QUEUES_AT_ONCE)) {
-      await allFinished(
-        group.map(({ queue, scan, plan }) =>
-          this.report.orGap(placeOf(queue), () => this.read(queue, scan, plan)),
-        ),
-      );
-    }
+    await reader.each(async (queue) => plans.has(queue) && this.read(reader, plans.get(queue) as Planned));
     await this.flush();
   }
 
@@ -98,32 +88,23 @@ export class Survey {
     for (const { ref, position } of await this.sightings.scans([...own.keys()])) {
       const queue = this.context.ledger.catalog.queueByRef(ref) as KnownQueue;
       const theirs = anchorsOf(position).filter(({ identity }) => !own.get(ref)?.vouched.has(identity));
-      await this.report.orGap(placeOf(queue), async () => {
-        if (await stillHolds(this.reader, queue, theirs)) return;
-        throw new RmqtxError('BROKER_ERROR', 'it has lost records that another reconcile had just read', {
-          hint: 'run the command again',
-        });
+      await this.report.orGap(`${this.topic} on ${queue.broker}`, async () => {
+        if (!(await stillHolds(this.ports.reader, queue, theirs))) throw lostRecords(queue);
       });
     }
   }
 
-  private async read(queue: KnownQueue, scan: QueueScan, { position, end }: ScanPlan): Promise<void> {
+  private async read(reader: TopicReader, { scan, position, end }: Planned): Promise<void> {
+    const queue = this.context.ledger.catalog.queueByRef(scan.ref) as KnownQueue;
     let { foreign } = position;
     this.advanced.add(scan);
-    for await (const page of scanQueue(this.reader, queue, position.next, end, this.signal)) {
-      const last = page.at(-1);
-      if (last === undefined) continue;
+    await reader.read(queue, position.next, end, (_, page) => {
+      const last = page.at(-1) as StoredMessage;
       for (const message of page) if (!this.batch.add(message, queue.ref, message.queueOffset)) foreign++;
-      scan.position = {
-        ...position,
-        next: last.queueOffset + 1,
-        last: lastRead(last),
-        foreign,
-      } satisfies ScanPosition;
+      scan.position = { ...position, next: last.queueOffset + 1, last: lastRead(last), foreign };
       this.advanced.add(scan);
-      this.report.recordsRead += page.length;
-      if (this.batch.size >= BATCH_RECORDS) await this.flush();
-    }
+      return this.batch.size >= BATCH_RECORDS ? this.flush() : undefined;
+    });
     this.coverage?.set(queue.ref, { queue, scan });
   }
 
@@ -141,8 +122,4 @@ export class Survey {
     const { ledger } = this.context;
     return new SightingBatch(ledger, this.topic, ledger.catalog.topicId(this.topic) as number);
   }
-}
-
-function placeOf({ topic, broker }: KnownQueue): string {
-  return `${topic} on ${broker}`;
 }
