@@ -26,12 +26,18 @@ export interface UserStatement {
 /** Cells are exact text, so that a big integer keeps every digit. */
 export type TextRow = readonly (string | null)[];
 
-/** Failures are RmqtxErrors: DATABASE_UNREACHABLE when trying again may help, else DATABASE_ERROR or a closer code. */
+/** `key-lookup`: find each key of the statement's list through an index, whatever the statistics say. */
+export type Hint = 'key-lookup';
+
+/**
+ * Failures are RmqtxErrors: DATABASE_UNREACHABLE when trying again may help, else DATABASE_ERROR or a closer code.
+ * `rows`, `run` and `insert` take our own SQL, and find its `rmqtx_` tables in the ledger's schema.
+ */
 export interface Sql {
   /** Rows as arrays, with integers as numbers. Parameters are written `?`. */
-  rows<Row extends readonly unknown[]>(sql: string, params?: readonly Param[]): Promise<Row[]>;
+  rows<Row extends readonly unknown[]>(sql: string, params?: readonly Param[], hint?: Hint): Promise<Row[]>;
   /** Returns how many rows changed. */
-  run(sql: string, params?: readonly Param[]): Promise<number>;
+  run(sql: string, params?: readonly Param[], hint?: Hint): Promise<number>;
   /** Returns how many rows were inserted. */
   insert(rows: Rows): Promise<number>;
   execute(statement: UserStatement, values: readonly Value[]): Promise<TextRow[]>;
@@ -39,9 +45,35 @@ export interface Sql {
   nowMs(): Promise<number>;
 }
 
+/** Work that failed and was undone, in a transaction that goes on. */
+export interface WorkFailure {
+  readonly error: unknown;
+}
+
+/** What users' code may use until its work ends. */
+export interface Loan {
+  /** The driver's connection, on which nothing can end the transaction or outlast it. */
+  readonly connection: unknown;
+  execute: Sql['execute'];
+}
+
+export interface LoanTerms {
+  readonly withinMs: number;
+  /** The error for work that takes longer. */
+  late(): Error;
+  readonly signal?: AbortSignal;
+}
+
 export interface Transaction extends Sql {
   /** The driver's own connection, for a library user's work. */
   readonly connection: unknown;
+  /** Runs work in a savepoint. Throws only if the whole transaction is lost. */
+  isolated(work: () => Promise<unknown>): Promise<WorkFailure | undefined>;
+  /**
+   * `isolated` for users' code. At the deadline or signal its connection is taken away. On a server that loses
+   * the transaction, so give each loan its own there.
+   */
+  lend(work: (loan: Loan) => unknown, terms: LoanTerms): Promise<WorkFailure | undefined>;
 }
 
 export interface Dialect {
@@ -59,21 +91,28 @@ export interface Dialect {
   /** Ends the definition of a table that is best stored in the order of its composite key. */
   readonly clustered: string;
   readonly partialIndexes: boolean;
+  /** How many transactions may be lent side by side, leaving connections for everything else. */
+  readonly loansAtOnce: number;
 }
 
 export interface Database extends Sql {
   readonly dialect: Dialect;
   /** A full path, or a URL without its password. */
   readonly location: string;
+  /** Where the `rmqtx_` tables are, unless the connection's default. */
+  readonly schema: string | undefined;
+  /** Our SQL as it must read on a connection that isn't ours. */
+  qualified(sql: string): string;
   /**
    * Durable once it resolves. If it throws, the commit may still have happened, so read before acting.
-   * `work` must use only the transaction that it is given. After a deadlock or a rollback to a savepoint it
-   * may run again from its start, so it must change nothing else.
+   * `work` must use only the transaction that it is given. After a deadlock it runs again from its start, so it
+   * must change nothing else. One that will be `lent` may take long, so it never makes others wait their turn.
    */
-  transaction<Result>(work: (tx: Transaction) => Promise<Result>): Promise<Result>;
+  transaction<Result>(work: (tx: Transaction) => Promise<Result>, use?: 'lent'): Promise<Result>;
   /** Runs DDL, while no other process does. */
   changeSchema(work: (sql: Sql) => Promise<void>): Promise<void>;
-  hasTable(name: string, sql?: Sql): Promise<boolean>;
+  /** Empty if there is no such table. */
+  columnsOf(table: string, sql?: Sql): Promise<string[]>;
   /** Throws BAD_INPUT if the database can't prepare the statement. Runs nothing. */
   prepare(statement: UserStatement): Promise<void>;
   /** Reads a result of any size in batches. */
@@ -85,4 +124,6 @@ export interface DatabaseOptions {
   /** Whether a missing SQLite file may be created. */
   readonly create?: boolean;
   readonly readOnly?: boolean;
+  /** For the `rmqtx_` tables: a PostgreSQL schema, or another MySQL database on the same server. */
+  readonly schema?: string;
 }

@@ -1,5 +1,7 @@
-import { RmqtxError } from '../model/errors.js';
+import { quote, RmqtxError } from '../model/errors.js';
 import type { Dialect } from './database.js';
+
+export const SERVER_LOANS = 12;
 
 export const DIALECTS: Readonly<Record<Dialect['name'], Dialect>> = {
   sqlite: {
@@ -9,6 +11,7 @@ export const DIALECTS: Readonly<Record<Dialect['name'], Dialect>> = {
     forUpdate: '',
     clustered: 'WITHOUT ROWID',
     partialIndexes: true,
+    loansAtOnce: 1,
   },
   postgres: {
     name: 'postgres',
@@ -16,6 +19,7 @@ export const DIALECTS: Readonly<Record<Dialect['name'], Dialect>> = {
     forUpdate: 'FOR UPDATE',
     clustered: '',
     partialIndexes: true,
+    loansAtOnce: SERVER_LOANS,
   },
   mysql: {
     name: 'mysql',
@@ -29,6 +33,7 @@ export const DIALECTS: Readonly<Record<Dialect['name'], Dialect>> = {
     forUpdate: 'FOR UPDATE',
     clustered: '',
     partialIndexes: false,
+    loansAtOnce: SERVER_LOANS,
   },
 };
 
@@ -50,4 +55,42 @@ export function dialectAt(location: string): Dialect {
 export function dialectFor(nameOrLocation: string): Dialect {
   const isName = /^(postgres(ql)?|mysql)$/i.test(nameOrLocation);
   return dialectAt(isName ? `${nameOrLocation}://` : nameOrLocation);
+}
+
+export function identifier(name: string, dialect: Dialect['name']): string {
+  // The adapters take every ? for a parameter.
+  if (name === '' || /[?\p{Cc}]/u.test(name)) {
+    throw new RmqtxError('USAGE', `${quote(name)} cannot be the name of a table or column here`, {
+      hint: 'give the name as the database lists it, without quotes',
+    });
+  }
+  // SQLite may read an unknown name in double quotes as text.
+  const mark = dialect === 'postgres' ? '"' : '`';
+  return mark + name.replaceAll(mark, mark + mark) + mark;
+}
+
+export function validateSchema(schema: string | undefined, dialect: Dialect['name']): void {
+  if (schema === undefined) return;
+  if (dialect === 'sqlite') {
+    throw new RmqtxError('USAGE', 'a SQLite ledger has no schema', {
+      hint: 'leave out --ledger-schema, or give --ledger a postgres:// or mysql:// URL',
+    });
+  }
+  // PostgreSQL would cut a longer name short.
+  if (/^[\p{L}\p{N}_-]+$/u.test(schema) && Buffer.byteLength(schema) < 64) return;
+  throw new RmqtxError('USAGE', `${quote(schema)} cannot be the ledger's schema`, {
+    hint: 'use up to 63 bytes of letters, digits, _ and -',
+  });
+}
+
+/** Quoted text, or an `rmqtx_` word that doesn't name a column, an index or a table's new name. */
+const OUR_TABLE = /'[^']*'|"[^"]*"|`[^`]*`|\b(?=rmqtx_)(?<!\.|\b(?:AS|TO|INDEX(?: IF NOT EXISTS)?) )(\w+)/g;
+
+/** Puts the schema before each of our tables, so that no search path has to find them. */
+export function qualify(sql: string, schema: string | undefined, dialect: Dialect['name']): string {
+  if (schema === undefined) return sql;
+  const prefix = identifier(schema, dialect);
+  return sql.replace(OUR_TABLE, (text, table?: string) =>
+    table === undefined ? text : `${prefix}.${table}`,
+  );
 }

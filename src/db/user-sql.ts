@@ -1,7 +1,13 @@
 import { at, quote, RmqtxError } from '../model/errors.js';
 import type { Database, Dialect, UserStatement, Value } from './database.js';
 
-const COMMENT = String.raw`--[^\n]*|/\*[\s\S]*?\*/`;
+const STANDARD_COMMENT = String.raw`--[^\n]*|/\*[\s\S]*?\*/`;
+const COMMENT: Readonly<Record<Dialect['name'], string>> = {
+  sqlite: STANDARD_COMMENT,
+  postgres: STANDARD_COMMENT,
+  // The server runs what stands between /*! and */.
+  mysql: String.raw`--(?=\s)[^\n]*|#[^\n]*|/\*(?!M?!)[\s\S]*?\*/`,
+};
 const BACKSLASH_QUOTED = String.raw`'(?:[^'\\]|\\[\s\S])*'`;
 
 /** Text in which `:` and `;` mean nothing. */
@@ -14,16 +20,43 @@ const OPAQUE: Readonly<Record<Dialect['name'], string>> = {
 /** A colon straight after a name or number is an array slice, as in `a[1:n]`. */
 const PARAMETER = String.raw`(?<![\p{L}\p{N}_]):(?<name>[\p{L}_][\p{L}\p{N}_]*)`;
 
+const tokens: Partial<Record<Dialect['name'], RegExp>> = {};
+
+function tokensOf(dialect: Dialect['name']): RegExp {
+  tokens[dialect] ??= new RegExp(
+    `(?<comment>${COMMENT[dialect]})|${OPAQUE[dialect]}|${PARAMETER}|(?<end>;|$)`,
+    'gu',
+  );
+  return tokens[dialect];
+}
+
+/** Cuts SQL at its semicolons. `text` is each part as written, and `code` the same without comments. */
+export function splitSql(sql: string, dialect: Dialect['name']): { text: string; code: string }[] {
+  if (!/;|--|#|\/\*/.test(sql)) return [{ text: sql, code: sql.trim() }];
+  const parts = [];
+  let code = '';
+  let start = 0;
+  let read = 0;
+  for (const { 0: token, index, groups = {} } of sql.matchAll(tokensOf(dialect))) {
+    if (groups.comment === undefined && groups.end === undefined) continue;
+    code += `${sql.slice(read, index)} `;
+    read = index + token.length;
+    if (groups.end === undefined) continue;
+    parts.push({ text: sql.slice(start, index), code: code.trim() });
+    code = '';
+    start = read;
+  }
+  return parts;
+}
+
 /** Splits the user's SQL into statements, and cuts each at its `:name` parameters. */
 export function parseUserSql(text: string, dialect: Dialect['name']): UserStatement[] {
-  const comment = dialect === 'mysql' ? String.raw`--(?=\s)[^\n]*|#[^\n]*|/\*[\s\S]*?\*/` : COMMENT;
-  const token = new RegExp(`(?<comment>${comment})|${OPAQUE[dialect]}|${PARAMETER}|(?<end>;|$)`, 'gu');
   const statements: UserStatement[] = [];
   let pieces: string[] = [];
   let names: string[] = [];
   let piece = '';
   let read = 0;
-  for (const match of text.matchAll(token)) {
+  for (const match of text.matchAll(tokensOf(dialect))) {
     const { comment, name, end } = match.groups as Record<string, string | undefined>;
     piece += text.slice(read, match.index);
     read = match.index + match[0].length;

@@ -1,13 +1,11 @@
 import { openCluster } from '../broker/open.js';
 import type { ClusterOptions } from '../broker/options.js';
-import { openLedger } from '../store/ledger/ledger.js';
+import { type LedgerPlace, openLedger } from '../store/ledger/ledger.js';
 import { systemClock } from '../util/clock.js';
 import { bindCluster } from './bind-cluster.js';
 import type { Context } from './context.js';
 
-export interface ContextOptions extends ClusterOptions {
-  /** A SQLite file, or a postgres:// or mysql:// URL. */
-  readonly ledger: string;
+export interface ContextOptions extends ClusterOptions, LedgerPlace {
   readonly adoptCluster?: boolean;
 }
 
@@ -30,7 +28,7 @@ export async function openContext(
   };
   try {
     await create?.(cluster);
-    ledger = await openLedger(options.ledger, create !== undefined);
+    ledger = await openLedger(options, create !== undefined);
     const context = { cluster, ledger, clock: systemClock, close };
     await bindCluster(context, options.adoptCluster ?? false);
     return context;

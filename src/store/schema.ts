@@ -1,105 +1,23 @@
 import type { Dialect } from '../db/database.js';
-import { STATES, type State, UNSETTLED } from '../model/state.js';
 import { inboxTables } from './inbox/schema.js';
+import { eventTables, eventUpgrade } from './ledger/schema.js';
+import { sightingTables, sightingUpgrade } from './schema-sightings.js';
+import { createTable, type Step } from './schema-steps.js';
 
-/** States as an SQL list of their stored codes. */
-export function codes(...states: readonly State[]): string {
-  return states.map((state) => STATES.indexOf(state)).join();
+export { codes, IS_UNSETTLED } from './ledger/schema.js';
+
+export const FORMAT = 2;
+
+export function ledgerTables(dialect: Dialect): string[] {
+  return [eventTables, sightingTables, inboxTables]
+    .flatMap((tables) => tables(dialect))
+    .map((sql) => sql.trim());
 }
 
-/** Queries must repeat this text for the partial index to serve them. */
-export const IS_UNSETTLED = `state < ${UNSETTLED.length}`;
-
-function format1(dialect: Dialect): string[] {
-  const { types, clustered, partialIndexes } = dialect;
-  const integer = `${types.integer} NOT NULL`;
-  const name = `${types.name} NOT NULL`;
+/** Brings an empty database, an older ledger or a half-made one to the current tables. */
+export function ledgerSteps(dialect: Dialect): Step[] {
   return [
-    `CREATE TABLE IF NOT EXISTS rmqtx_meta (
-  id ${integer} PRIMARY KEY CHECK (id = 1),
-  format ${integer},
-  ledger_id ${name},
-  next_attempt ${integer}
-)`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_cluster (
-  address ${name} PRIMARY KEY,
-  transport ${name}
-)`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_topics (
-  id ${integer} PRIMARY KEY,
-  name ${name} UNIQUE
-)`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_groups (
-  topic_id ${integer},
-  name ${name},
-  PRIMARY KEY (topic_id, name)
-)`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_queues (
-  id ${integer} PRIMARY KEY,
-  topic_id ${integer},
-  broker ${name},
-  queue_id ${integer},
-  retired ${integer} DEFAULT 0,
-  epoch ${integer} DEFAULT 0,
-  scan_position ${types.text},
-  UNIQUE (topic_id, broker, queue_id)
-)`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_events (
-  id ${integer} PRIMARY KEY,
-  topic_id ${integer},
-  state ${integer} CHECK (state BETWEEN 0 AND ${STATES.length - 1}),
-  attempt ${integer} CHECK (attempt > 0),
-  changed_ms ${integer},
-  claim_ms ${integer},
-  content_digest ${integer},
-  business_key ${name},
-  properties_digest ${integer},
-  queue_ref ${types.integer},
-  started_ms ${integer},
-  deadline_ms ${integer},
-  UNIQUE (topic_id, business_key),
-  CHECK (claim_ms = 0 OR state BETWEEN ${codes('committed')} AND ${codes('seen')})${partialIndexes ? '' : ',\n  INDEX rmqtx_events_unsettled (state, id)'}
-)`,
-    ...(partialIndexes
-      ? [`CREATE INDEX IF NOT EXISTS rmqtx_events_unsettled ON rmqtx_events (id) WHERE ${IS_UNSETTLED}`]
-      : []),
-    `CREATE TABLE IF NOT EXISTS rmqtx_payloads (
-  event_id ${integer} PRIMARY KEY,
-  tag ${types.text},
-  properties ${types.text},
-  body ${types.bytes} NOT NULL
-)`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_attempts (
-  event_id ${integer},
-  attempt ${integer},
-  started_ms ${integer},
-  ended_ms ${integer},
-  reason ${name},
-  PRIMARY KEY (event_id, attempt)
-) ${clustered}`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_sightings (
-  attempt ${integer},
-  queue_ref ${integer},
-  queue_offset ${integer},
-  topic_id ${integer},
-  stored_ms ${integer},
-  content_digest ${integer},
-  business_key ${name},
-  PRIMARY KEY (attempt, queue_ref, queue_offset)
-) ${clustered}`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_accepted (
-  topic_id ${integer},
-  business_key ${name},
-  finding ${name},
-  PRIMARY KEY (topic_id, business_key)
-)`,
-    `CREATE TABLE IF NOT EXISTS rmqtx_proofs (
-  scope ${name} PRIMARY KEY,
-  proof ${types.text} NOT NULL
-)`,
-    ...inboxTables(dialect),
+    ...[eventUpgrade, sightingUpgrade].flatMap((upgrade) => upgrade(dialect)),
+    ...ledgerTables(dialect).map(createTable),
   ];
 }
-
-/** Entry n takes a ledger from format n to n + 1. A released entry never changes. */
-export const MIGRATIONS: readonly ((dialect: Dialect) => string[])[] = [format1];

@@ -181,7 +181,10 @@ onEachDatabase('the database port', (kind) => {
 
   test('knows its tables, and may be closed twice', async (context) => {
     const { db } = await withTable(context);
-    expect([await db.hasTable('t'), await db.hasTable('missing')]).toEqual([true, false]);
+    expect([await db.columnsOf('t'), await db.columnsOf('missing')]).toEqual([
+      ['id', 'k', 'note', 'body'],
+      [],
+    ]);
     await Promise.all([db.close(), db.close()]);
     await expect(db.rows('SELECT 1')).rejects.toMatchObject({ code: 'DATABASE_ERROR' });
   });

@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { prepareUserSql } from '../../src/db/user-sql.js';
 import { openLedger } from '../../src/store/ledger/ledger.js';
-import { MIGRATIONS } from '../../src/store/schema.js';
+import { ledgerTables } from '../../src/store/schema.js';
 import { freshLedger, moveOf, numbered, user } from '../store/contract-support.js';
 import { until } from '../support/cli.js';
 import type { Scope } from '../support/cluster.js';
@@ -91,7 +91,7 @@ onEachServer('an adapter', (kind) => {
 
   test('finishes a schema that a crash left half made', async (context) => {
     const { open, query, ledger } = await freshDatabase(context, kind);
-    for (const sql of MIGRATIONS[0]((await open()).dialect).slice(0, 4)) await query(sql);
+    for (const sql of ledgerTables((await open()).dialect).slice(0, 4)) await query(sql);
     expect(await (await user(await ledger())).begin(['a'])).toMatchObject([{ kind: 'started' }]);
   });
 
@@ -117,7 +117,7 @@ onEachServer('an adapter', (kind) => {
     expect(await refusal(`${location}_missing`)).toBe('USAGE');
 
     const { dialect } = await open();
-    await query(MIGRATIONS.flatMap((migration) => migration(dialect)).join(';'));
+    await query(ledgerTables(dialect).join(';'));
     await grant();
     const { begin, move } = await opened(context, url());
     expect(await move([moveOf((await begin(['a']))[0], 'commit')])).toEqual(['moved']);
@@ -138,7 +138,7 @@ onEachServer('an adapter', (kind) => {
     await begin(numbered('k', 20_000));
     const plan = async (topic: number) => {
       const sql = 'EXPLAIN SELECT * FROM rmqtx_events WHERE topic_id = ? AND business_key IN (?)';
-      return (await db.rows(sql, [topic, numbered('k', 1000)])).join('\n');
+      return (await db.rows(sql, [topic, numbered('k', 1000)], 'key-lookup')).join('\n');
     };
     expect(await plan(topicId)).toMatch(/Index Cond: .*business_key/);
     await db.run('ANALYZE rmqtx_events');

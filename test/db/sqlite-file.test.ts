@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { openLedger } from '../../src/store/ledger/ledger.js';
 import { migrate } from '../../src/store/migrate.js';
-import { MIGRATIONS } from '../../src/store/schema.js';
+import { FORMAT } from '../../src/store/schema.js';
 import { workspace } from '../support/cli.js';
 
 async function ledgerBytes(cli, change = async () => {}) {
@@ -51,10 +51,11 @@ test('first use from many connections makes one ledger, with full durability', a
 
 test('a migration applies whole or not at all, and keeps the identity', async (context) => {
   const { db, id } = await openLedger(workspace(context).path('rmqtx.db'), true);
-  const addNotes = 'CREATE TABLE rmqtx_notes (text TEXT)';
-  await expect(migrate(db, false, [...MIGRATIONS, () => [addNotes, 'NONSENSE']])).rejects.toThrow();
-  expect(await db.hasTable('rmqtx_notes')).toBe(false);
-  expect(await migrate(db, false, [...MIGRATIONS, () => [addNotes]])).toEqual({ id, created: false });
-  expect(await db.rows('SELECT format FROM rmqtx_meta')).toEqual([[MIGRATIONS.length + 1]]);
+  await db.run('UPDATE rmqtx_meta SET format = 1');
+  const addNotes = { sql: 'CREATE TABLE rmqtx_notes (text TEXT)' };
+  await expect(migrate(db, false, [addNotes, { sql: 'NONSENSE' }])).rejects.toThrow();
+  expect(await db.columnsOf('rmqtx_notes')).toEqual([]);
+  expect(await migrate(db, false, [addNotes])).toEqual({ id, created: false });
+  expect(await db.rows('SELECT format FROM rmqtx_meta')).toEqual([[FORMAT]]);
   await db.close();
 });

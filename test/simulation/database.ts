@@ -3,7 +3,7 @@ import type { Database, Sql, Transaction } from '../../src/db/database.js';
 import { DIALECTS } from '../../src/db/dialects.js';
 import { SqliteSql } from '../../src/db/sqlite/sql.js';
 import { RmqtxError } from '../../src/model/errors.js';
-import { MIGRATIONS } from '../../src/store/schema.js';
+import { FORMAT, ledgerTables } from '../../src/store/schema.js';
 import { systemClock } from '../../src/util/clock.js';
 import type { Process } from './process.js';
 import { EPOCH_MS, type World } from './world.js';
@@ -24,19 +24,18 @@ export class Store {
 
   constructor() {
     const { connection } = this;
-    const clock = { ...systemClock, nowMs: () => EPOCH_MS + (this.writer?.elapsedMs() ?? this.world.nowMs) };
+    const clock = { ...systemClock, nowMs: () => EPOCH_MS + (this.writer?.frozenAtMs ?? this.world.nowMs) };
     this.direct = new SqliteSql(connection, clock, false);
     this.inTransaction = new SqliteSql(connection, clock, true);
     connection.exec('PRAGMA temp_store = MEMORY');
-    for (const statement of MIGRATIONS.flatMap((migration) => migration(DIALECTS.sqlite)))
-      connection.exec(statement);
+    for (const statement of ledgerTables(DIALECTS.sqlite)) connection.exec(statement);
     // No unique key, so that SQL which ran twice shows.
     connection.exec('CREATE TABLE orders (topic TEXT, key TEXT, sound INTEGER NOT NULL)');
     connection.function('sound', () => (this.world.strikes('sql-error') ? null : 1));
     const tables = connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").pluck().all();
     this.emptying = [
       ...tables.map((table) => `DELETE FROM ${table}`),
-      `INSERT INTO rmqtx_meta VALUES (1, ${MIGRATIONS.length}, '${LEDGER_ID}', 1)`,
+      `INSERT INTO rmqtx_meta VALUES (1, ${FORMAT}, '${LEDGER_ID}', 1)`,
     ].map((sql) => connection.prepare(sql));
   }
 
@@ -118,7 +117,8 @@ export function connect(store: Store, process: Process): Database {
     run: (sql, params) => transaction((tx) => tx.run(sql, params)),
     insert: (rows) => transaction((tx) => tx.insert(rows)),
     nowMs: () => read(() => direct.nowMs()),
-    hasTable: async () => true,
+    columnsOf: async () => ['id'],
+    qualified: (sql) => sql,
   } satisfies Partial<Database & Sql>;
   return database as unknown as Database;
 }

@@ -25,7 +25,7 @@ export async function runInit(command: Command): Promise<void> {
 
 export async function runSchema(command: Command, name: string | undefined): Promise<void> {
   const dialect = name === undefined ? dialectAt(settingsOf(command).ledger) : dialectFor(name);
-  const statements = schemaStatements(dialect);
+  const statements = schemaStatements(dialect, settingsOf(command).ledgerSchema);
   const format = formatOf(command);
   if (format === 'table') return write(`${statements.join(';\n\n')};\n`);
   const rows = statements.map((statement) => ({ statement }));

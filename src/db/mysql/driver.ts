@@ -1,7 +1,9 @@
 import type { Socket } from 'node:net';
 import type mysql from 'mysql2';
 import { RmqtxError } from '../../model/errors.js';
+import { WORK_SAVEPOINT } from '../batch.js';
 import type { Param, Rows, TextRow, UserStatement, Value } from '../database.js';
+import type { LoanGuard } from '../loan.js';
 import {
   LOCK_WAIT_SECONDS,
   type LockName,
@@ -15,6 +17,7 @@ import { ServerError } from '../server/failure.js';
 import type { ServerAddress } from '../server/url.js';
 import { connectMysql } from './connect.js';
 import { refuseWriteWithoutRollback } from './engines.js';
+import { lendMysql } from './loan.js';
 import { filled, insertedBy, insertStatements, literal, noteParameters, withNamesAsText } from './text.js';
 import { mysqlTrouble } from './trouble.js';
 
@@ -22,13 +25,10 @@ import { mysqlTrouble } from './trouble.js';
 const NAMES = 'NAMES utf8mb4 COLLATE utf8mb4_unicode_ci';
 
 const SETTINGS = [
-  // The default level would lock the gaps between keys, and read from an old snapshot.
-  `transaction_isolation = 'READ-COMMITTED'`,
   // Values are never cut to fit, and quotes mean what our escaping and the scanner for `:name` assume.
   `sql_mode = CONCAT(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), ',STRICT_TRANS_TABLES')`,
   // A server's own limit would cut results short without a word. This one is the largest.
   'sql_select_limit = 18446744073709551615',
-  'autocommit = 1',
   'completion_type = NO_CHAIN',
   'default_storage_engine = InnoDB',
   `innodb_lock_wait_timeout = ${LOCK_WAIT_SECONDS}`,
@@ -37,6 +37,8 @@ const SETTINGS = [
   // The reader of a stream may be slow.
   'net_write_timeout = 3600',
 ];
+
+const SET_UP = `SET ${NAMES}, SESSION ${SETTINGS.join()}`;
 
 const AS_NUMBERS = { rowsAsArray: true, decimalNumbers: true };
 const AS_BYTES = { rowsAsArray: true, typeCast: false };
@@ -55,7 +57,12 @@ function lockOf(lock: LockName): string {
 export class Driver implements ServerDriver {
   readonly native: ReturnType<mysql.Connection['promise']>;
   readonly troubleIn = mysqlTrouble;
+  readonly pooled = false;
+  sessionId = 0;
   private readonly connection: mysql.Connection;
+  private timeZone = '';
+  /** The library's options from before a loan, until the session has been reset. */
+  private optionsBeforeLoan: mysql.ConnectionOptions | undefined;
   private maxPacketBytes = Number.POSITIVE_INFINITY;
   private autocommit = true;
   private inTransaction = false;
@@ -64,20 +71,27 @@ export class Driver implements ServerDriver {
   constructor(
     private readonly address: ServerAddress,
     socket: Socket,
+    private readonly readOnly: boolean,
   ) {
     this.connection = connectMysql(address, socket);
     this.native = this.connection.promise();
   }
 
-  async start(readOnly: boolean): Promise<{ sessionId: number; replica: boolean }> {
+  async logIn(): Promise<void> {
     await this.native.connect();
-    await this.send(
-      `SET ${NAMES}, SESSION ${[...SETTINGS, ...(readOnly ? ['transaction_read_only = ON'] : [])].join()}`,
-    );
-    const { rows } = await this.query('SELECT CONNECTION_ID(), @@read_only, @@max_allowed_packet', []);
-    const [sessionId, replica, maxPacketBytes] = rows[0] as [number, number, number];
-    this.maxPacketBytes = maxPacketBytes;
-    return { sessionId, replica: replica === 1 };
+  }
+
+  async start(): Promise<{ replica: boolean }> {
+    const sql = 'SELECT CONNECTION_ID(), @@read_only, @@max_allowed_packet, @@time_zone';
+    const [row] = (await this.send(sql)) as unknown[][];
+    const [sessionId, replica, maxPacketBytes, timeZone] = row as [number, number | string, number, string];
+    Object.assign(this, { sessionId, maxPacketBytes, timeZone });
+    await this.setUpSession();
+    return { replica: replica !== 0 && replica !== 'OFF' };
+  }
+
+  async cancel(sessionId: number): Promise<void> {
+    await this.send(`KILL QUERY ${sessionId}`);
   }
 
   async isWorking(sessionId: number): Promise<boolean> {
@@ -147,9 +161,11 @@ export class Driver implements ServerDriver {
     return (await this.query(sql, [])).rows[0]?.[0] as number;
   }
 
-  async hasTable(name: string): Promise<boolean> {
-    const sql = 'SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?';
-    return (await this.query(sql, [name])).count > 0;
+  async columnsOf(table: string, schema: string | undefined): Promise<string[]> {
+    const sql = `SELECT column_name FROM information_schema.columns
+      WHERE table_schema = ${schema === undefined ? 'DATABASE()' : literal(schema)} AND table_name = ${literal(table)}
+      ORDER BY ordinal_position`;
+    return (await this.query(sql, [])).rows.flat().map(String);
   }
 
   /** With BEGIN, statements after a deadlock would each commit alone. With autocommit off, none can. */
@@ -167,10 +183,48 @@ export class Driver implements ServerDriver {
     if (this.lock !== undefined) await this.send(`DO RELEASE_LOCK(${lockOf(this.lock)})`);
     this.lock = undefined;
     this.inTransaction = false;
+    if (this.optionsBeforeLoan === undefined) return;
+    // Only this drops variables, temporary tables and named locks, and it can't be done in a transaction.
+    this.restoreOptions();
+    await this.native.reset();
+    await this.setUpSession();
+    this.optionsBeforeLoan = undefined;
+  }
+
+  async startLoan(guard: LoanGuard, quietSeconds: number): Promise<unknown> {
+    this.optionsBeforeLoan ??= { ...this.connection.config };
+    await this.send(`SET SESSION wait_timeout = ${quietSeconds}`);
+    await this.send(WORK_SAVEPOINT);
+    return lendMysql(this.connection, guard);
+  }
+
+  async endLoan(keep: boolean): Promise<void> {
+    this.restoreOptions();
+    await this.send(`${keep ? 'RELEASE' : 'ROLLBACK TO'} ${WORK_SAVEPOINT}`);
+    // Our own statements follow in the same transaction.
+    await this.send(SET_UP);
   }
 
   close(): Promise<void> {
     return this.native.end();
+  }
+
+  private async setUpSession(): Promise<void> {
+    // A reset forgets the zone that the server's init_connect may have set.
+    await this.native.query(`${SET_UP}, autocommit = 1, time_zone = ${literal(this.timeZone)}`);
+    this.autocommit = true;
+    // The default level would lock the gaps between keys, and read from an old snapshot. Its variable has
+    // other names in other versions.
+    await this.send(
+      `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED${this.readOnly ? ', READ ONLY' : ''}`,
+    );
+  }
+
+  private restoreOptions(): void {
+    this.connection.config = Object.assign(
+      Object.create(Object.getPrototypeOf(this.connection.config)),
+      this.optionsBeforeLoan,
+    );
   }
 
   private async setAutocommit(on: boolean): Promise<void> {

@@ -1,7 +1,8 @@
 import type { Socket } from 'node:net';
 import pg from 'pg';
 import { RmqtxError } from '../../model/errors.js';
-import type { Param, Rows, TextRow, UserStatement, Value } from '../database.js';
+import type { Hint, Param, Rows, TextRow, UserStatement, Value } from '../database.js';
+import type { LoanGuard } from '../loan.js';
 import {
   fillStatement,
   LOCK_WAIT_SECONDS,
@@ -14,6 +15,7 @@ import {
 } from '../server/driver.js';
 import type { ServerAddress } from '../server/url.js';
 import { columnArray } from './arrays.js';
+import { PostgresLoan } from './loan.js';
 import { postgresTrouble } from './trouble.js';
 
 const { INT8, NUMERIC } = pg.types.builtins;
@@ -22,15 +24,14 @@ const AS_NUMBERS: pg.CustomTypesConfig = {
 };
 const AS_TEXT: pg.CustomTypesConfig = { getTypeParser: () => String };
 
+/** Each transaction sets them for itself alone, since a pooler hands the session on to other clients. */
 const SETTINGS = {
   // Any value but `off` is kept, and pinned against a reload of the server's settings.
   synchronous_commit: `COALESCE(NULLIF(current_setting('synchronous_commit'), 'off'), 'on')`,
-  default_transaction_isolation: `'read committed'`,
   lock_timeout: `'${LOCK_WAIT_SECONDS}s'`,
   idle_in_transaction_session_timeout: `'${QUIET_CLIENT_SECONDS}s'`,
   // The scanner for `:name` assumes it.
   standard_conforming_strings: `'on'`,
-  client_encoding: `'UTF8'`,
   datestyle: `'ISO'`,
   // Compiling a statement takes longer than any of ours runs.
   jit: `'off'`,
@@ -46,9 +47,23 @@ function numbered(statement: UserStatement): string {
 export class Driver implements ServerDriver {
   readonly native: pg.Client;
   readonly troubleIn = postgresTrouble;
+  sessionId = 0;
+  pooled = false;
   private readonly names = new Map<string, string>();
+  private readonly settingNames: readonly string[];
+  private readonly settings: string;
+  private readonly opening: string;
+  private inTransaction = false;
+  private loan: PostgresLoan | undefined;
 
-  constructor({ host, port, user, password, database, tls, parameters }: ServerAddress, socket: Socket) {
+  constructor(address: ServerAddress, socket: Socket, readOnly: boolean) {
+    const { host, port, user, password, database, tls, parameters } = address;
+    const searchPath = parameters.get('search_path');
+    const settings = { ...SETTINGS, ...(searchPath && { search_path: pg.escapeLiteral(searchPath) }) };
+    const changes = Object.entries(settings).map(([name, value]) => `set_config('${name}', ${value}, true)`);
+    this.settingNames = Object.keys(settings);
+    this.settings = `SELECT ${changes.join()}`;
+    this.opening = `BEGIN ISOLATION LEVEL READ COMMITTED${readOnly ? ' READ ONLY' : ''}; ${this.settings}`;
     this.native = new pg.Client({
       host,
       port,
@@ -68,16 +83,20 @@ export class Driver implements ServerDriver {
     this.native.on('error', () => socket.destroy());
   }
 
-  async start(readOnly: boolean): Promise<{ sessionId: number; replica: boolean }> {
+  async logIn(): Promise<void> {
     await this.native.connect();
-    const settings = Object.entries({
-      ...SETTINGS,
-      ...(readOnly && { default_transaction_read_only: `'on'` }),
-    });
-    const changes = settings.map(([name, value]) => `set_config('${name}', ${value}, false)`);
-    const { rows } = await this.query(`SELECT pg_backend_pid(), pg_is_in_recovery(), ${changes.join()}`, []);
-    const [sessionId, replica] = rows[0] as [number, boolean];
-    return { sessionId, replica };
+  }
+
+  async start(): Promise<{ replica: boolean }> {
+    const text = 'SELECT pg_backend_pid(), pg_is_in_recovery()';
+    const [sessionId, replica] = (await this.native.query({ text, rowMode: 'array' })).rows[0] as [
+      number,
+      boolean,
+    ];
+    this.sessionId = sessionId;
+    // A pooler makes up the number that it gives its client at login.
+    this.pooled = sessionId !== (this.native as { processID?: number }).processID;
+    return { replica };
   }
 
   async isWorking(sessionId: number): Promise<boolean> {
@@ -86,10 +105,14 @@ export class Driver implements ServerDriver {
     return (await this.query(sql, [sessionId])).count > 0;
   }
 
-  async query(sql: string, params: readonly Param[]): Promise<Reply> {
+  async cancel(sessionId: number): Promise<void> {
+    await this.query('SELECT pg_cancel_backend(?::int)', [sessionId]);
+  }
+
+  async query(sql: string, params: readonly Param[], hint?: Hint): Promise<Reply> {
     // Where statistics lag behind a topic, the planner would read all of it for each batch of keys.
     // It can't see the values inside subqueries, and then looks each key up.
-    const hidden = sql.includes('business_key IN (?)');
+    const hidden = hint === 'key-lookup';
     const text = replaceMarks(sql, params, (mark, param, index) => {
       const name = `$${index + 1}`;
       if (Array.isArray(param)) {
@@ -103,7 +126,7 @@ export class Driver implements ServerDriver {
     const values = params.map((param) =>
       Array.isArray(param) && typeof param[0] === 'number' ? `{${param.join()}}` : param,
     );
-    const { rows, rowCount } = await this.native.query({ text, values, rowMode: 'array', types: AS_NUMBERS });
+    const { rows, rowCount } = await this.send({ text, values, types: AS_NUMBERS });
     return { rows, count: rowCount ?? 0 };
   }
 
@@ -116,20 +139,26 @@ export class Driver implements ServerDriver {
     }
     const text = `INSERT INTO ${table} (${[...Object.keys(shared), ...columns].join()}) SELECT ${cells.join()}
       ${skipExisting ? 'ON CONFLICT DO NOTHING' : ''}`;
-    return (await this.native.query(text, params)).rowCount ?? 0;
+    return (await this.send({ text, values: params })).rowCount ?? 0;
   }
 
   async execute(statement: UserStatement, values: readonly Value[]): Promise<TextRow[]> {
     const text = numbered(statement);
-    if (!this.names.has(text) && this.names.size < MAX_NAMED_STATEMENTS) {
+    // A named statement belongs to a session.
+    if (!this.pooled && !this.names.has(text) && this.names.size < MAX_NAMED_STATEMENTS) {
       this.names.set(text, `rmqtx_${this.names.size}`);
     }
     return this.textRows(text, values, this.names.get(text));
   }
 
   async prepare(statement: UserStatement): Promise<void> {
-    await this.textRows(`PREPARE rmqtx_check AS ${numbered(statement)}`);
-    await this.native.query('DEALLOCATE rmqtx_check');
+    await this.begin(undefined);
+    try {
+      await this.textRows(`PREPARE rmqtx_check AS ${numbered(statement)}`);
+      await this.native.query('DEALLOCATE rmqtx_check');
+    } finally {
+      await this.end('ROLLBACK');
+    }
     // It would silently take the value of the first name.
     if (statement.pieces.some((piece) => /(?<![\w$])\$\d/.test(piece.replace(/'[^']*'/g, '')))) {
       throw new RmqtxError('BAD_INPUT', 'the SQL has a numbered parameter', {
@@ -139,9 +168,10 @@ export class Driver implements ServerDriver {
   }
 
   async *stream(statement: UserStatement, values: readonly Value[]): AsyncGenerator<TextRow[]> {
+    await this.begin(undefined);
     // The reader may be slow, and all of the rows will be read.
     await this.native.query(
-      'BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL cursor_tuple_fraction = 1',
+      'SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL cursor_tuple_fraction = 1',
     );
     await this.textRows(`DECLARE rmqtx_rows NO SCROLL CURSOR FOR ${numbered(statement)}`, values);
     for (let full = true; full; ) {
@@ -158,17 +188,34 @@ export class Driver implements ServerDriver {
     return rows[0]?.[0] as number;
   }
 
-  async hasTable(name: string): Promise<boolean> {
-    const sql = 'SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)';
-    return (await this.query(sql, [name])).count > 0;
+  async columnsOf(table: string, schema: string | undefined): Promise<string[]> {
+    const sql = `SELECT a.attname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+      JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+      WHERE c.relname = ? AND ${schema === undefined ? 'pg_table_is_visible(c.oid)' : 'n.nspname = ?'} ORDER BY a.attnum`;
+    return (await this.query(sql, schema === undefined ? [table] : [table, schema])).rows.flat() as string[];
   }
 
   async begin(lock: LockName | undefined): Promise<void> {
     const locking = lock === undefined ? '' : `; SELECT pg_advisory_xact_lock(hashtext('rmqtx ${lock}'))`;
-    await this.native.query(`BEGIN${locking}`);
+    this.inTransaction = true;
+    await this.native.query(this.opening + locking);
+  }
+
+  async startLoan(guard: LoanGuard, quietSeconds: number): Promise<unknown> {
+    this.loan = new PostgresLoan(this.native, this.pooled);
+    this.sessionId = (await this.loan.start(quietSeconds, this.settingNames)) ?? this.sessionId;
+    return this.loan.connection(guard);
+  }
+
+  async endLoan(keep: boolean): Promise<void> {
+    await this.loan?.end(keep, this.settings);
+    this.loan = undefined;
   }
 
   async end(verb: 'COMMIT' | 'ROLLBACK'): Promise<void> {
+    // A deadlock ends a loan early, and a rollback alone would leave its session locks.
+    if (this.loan !== undefined) await this.endLoan(false);
+    this.inTransaction = false;
     // After a failed statement the server answers COMMIT with ROLLBACK, and no error.
     if ((await this.native.query(verb)).command === verb) return;
     throw new RmqtxError('DATABASE_ERROR', 'the transaction was rolled back, since a statement in it failed');
@@ -181,6 +228,15 @@ export class Driver implements ServerDriver {
   /** The extended protocol takes exactly one statement. */
   private async textRows(text: string, values: readonly Value[] = [], name?: string): Promise<TextRow[]> {
     const query = { name, text, values: values as Value[], types: AS_TEXT, queryMode: 'extended' };
-    return (await this.native.query({ ...query, rowMode: 'array' })).rows;
+    return (await this.send(query)).rows;
+  }
+
+  /** A lone statement gets a transaction too, for the settings' sake. All three requests leave at once. */
+  private async send(query: pg.QueryConfig): Promise<pg.QueryArrayResult> {
+    const send = (): Promise<pg.QueryArrayResult> => this.native.query({ ...query, rowMode: 'array' });
+    if (this.inTransaction) return send();
+    const requests = [this.native.query(this.opening), send(), this.native.query('COMMIT')] as const;
+    await Promise.allSettled(requests);
+    return (await Promise.all(requests))[1];
   }
 }

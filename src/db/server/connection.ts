@@ -21,13 +21,12 @@ const GOODBYE_MS = 1000;
 export class Connection {
   readonly driver: Driver;
   private readonly socket = new Socket();
-  private sessionId = 0;
   private closing = false;
   private lost: ServerError | undefined;
   private readonly pending = new Set<(error: unknown) => void>();
 
   private constructor(private readonly server: Server) {
-    this.driver = new server.Driver(server.address, this.socket);
+    this.driver = new server.Driver(server.address, this.socket, server.readOnly);
     this.socket.setNoDelay().setKeepAlive(true, SILENCE_MS);
     // The driver has the better error, if it has one, so it goes first.
     this.socket.once('close', () => setImmediate(() => this.destroy('the server closed the connection')));
@@ -36,10 +35,10 @@ export class Connection {
   static async open(server: Server): Promise<Connection> {
     const connection = new Connection(server);
     try {
-      const { sessionId, replica } = await connection.promptly((driver) => driver.start(server.readOnly));
+      await connection.promptly((driver) => driver.logIn());
+      const { replica } = await connection.promptly((driver) => driver.start());
       // A replica's rows may be old, and a ledger's never can be.
       if (replica && !server.readOnly) throw new ServerError('replica', server.address, 'it is read-only');
-      connection.sessionId = sessionId;
       return connection;
     } catch (error) {
       connection.destroy('it could not be opened');
@@ -62,10 +61,21 @@ export class Connection {
     return this.watched(request, SILENCE_MS, (finished) => this.whileWorking(finished));
   }
 
+  /** What an error of the driver's library means. */
+  explain(cause: unknown): ServerError {
+    return new ServerError(this.driver.troubleIn(cause), this.server.address, cause);
+  }
+
   destroy(reason: unknown): void {
     this.lost ??= new ServerError('lost', this.server.address, reason);
     this.socket.destroy();
     for (const reject of this.pending) reject(this.lost);
+  }
+
+  /** Ends the session even if it is busy: a server notices a closed socket only between statements. */
+  async abandon(reason: string): Promise<void> {
+    this.destroy(reason);
+    await this.aside((other) => other.cancel(this.driver.sessionId)).catch(() => {});
   }
 
   async close(): Promise<void> {
@@ -102,7 +112,7 @@ export class Connection {
       });
     } catch (cause) {
       if (cause instanceof RmqtxError) throw cause;
-      const error = new ServerError(this.driver.troubleIn(cause), this.server.address, cause);
+      const error = this.explain(cause);
       if (isTrouble(error, 'lost', 'replica')) this.destroy(cause);
       throw error;
     } finally {
@@ -122,10 +132,15 @@ export class Connection {
     }
   }
 
-  private async isWorking(): Promise<boolean> {
-    const other = await Connection.open(this.server);
+  /** A pooler may have no session to spare for the question, and reports a lost server by itself. */
+  private isWorking(): Promise<boolean> {
+    return this.aside(async (other) => this.driver.pooled || other.isWorking(this.driver.sessionId));
+  }
+
+  private async aside<Result>(request: (other: Driver) => Promise<Result>): Promise<Result> {
+    const other = new Connection(this.server);
     try {
-      return await other.promptly((driver) => driver.isWorking(this.sessionId));
+      return await other.promptly((driver) => driver.logIn().then(() => request(driver)));
     } finally {
       await other.close();
     }

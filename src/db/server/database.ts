@@ -16,39 +16,38 @@ import type { Connection } from './connection.js';
 import type { Driver, DriverClass } from './driver.js';
 import { isTrouble } from './failure.js';
 import { Pool } from './pool.js';
-import { ServerSql } from './sql.js';
-import { HopefulTransaction, NEEDS_SAVEPOINTS, SchemaTransaction, ServerTransaction } from './transaction.js';
+import { ServerSql, ServerTransaction } from './transaction.js';
 import { parseServerUrl } from './url.js';
 
 const MAX_DEADLOCKS = 10;
 const DEADLOCK_PAUSE_MS = 10;
-/** How long a deadlock, or work that failed, makes later transactions take the slower way. */
+/** How long a deadlock makes later transactions take turns. */
 const CAUTION_MS = 60_000;
 
 export async function openServer(
   Driver: DriverClass,
   url: string,
-  { readOnly = false }: DatabaseOptions,
+  { readOnly = false, schema }: DatabaseOptions,
   clock: Clock,
 ): Promise<Database> {
   const address = parseServerUrl(url);
   const pool = new Pool({ Driver, address, readOnly });
   pool.giveBack(await pool.borrow());
-  return new ServerDatabase(dialectAt(url), address.location, pool, clock);
+  return new ServerDatabase(dialectAt(url), address.location, schema, pool, clock);
 }
 
 /** PostgreSQL or MySQL. */
 class ServerDatabase extends ServerSql implements Database {
   private takeTurnsUntilMs = Number.NEGATIVE_INFINITY;
-  private savepointsUntilMs = Number.NEGATIVE_INFINITY;
 
   constructor(
-    readonly dialect: Dialect,
+    dialect: Dialect,
     readonly location: string,
+    schema: string | undefined,
     private readonly pool: Pool,
-    private readonly clock: Clock,
+    clock: Clock,
   ) {
-    super();
+    super(dialect, schema, clock);
   }
 
   call<Result>(request: (driver: Driver) => Promise<Result>): Promise<Result> {
@@ -63,27 +62,21 @@ class ServerDatabase extends ServerSql implements Database {
    * A batch locks old keys, new keys and the user's rows in no order that all processes could share. So those
    * that have met in a deadlock take turns for a while, and the rest never wait for each other.
    */
-  transaction<Result>(work: (tx: Transaction) => Promise<Result>): Promise<Result> {
-    return this.throughDeadlocks(async (connection) => {
-      const lock = this.clock.elapsedMs() < this.takeTurnsUntilMs ? 'turn' : undefined;
-      if (this.clock.elapsedMs() >= this.savepointsUntilMs) {
-        try {
-          return await new HopefulTransaction(connection).perform(lock, work);
-        } catch (error) {
-          if (error !== NEEDS_SAVEPOINTS) throw error;
-          this.savepointsUntilMs = this.clock.elapsedMs() + CAUTION_MS;
-        }
-      }
-      return new ServerTransaction(connection).perform(lock, work);
+  transaction<Result>(work: (tx: Transaction) => Promise<Result>, use?: 'lent'): Promise<Result> {
+    return this.throughDeadlocks((connection) => {
+      const lock = use !== 'lent' && this.clock.elapsedMs() < this.takeTurnsUntilMs ? 'turn' : undefined;
+      return new ServerTransaction(connection, this, this.clock).perform(lock, work);
     });
   }
 
   changeSchema(work: (sql: Sql) => Promise<void>): Promise<void> {
-    return this.throughDeadlocks((connection) => new SchemaTransaction(connection).perform('schema', work));
+    return this.throughDeadlocks((connection) =>
+      new ServerTransaction(connection, this, this.clock).perform('schema', work),
+    );
   }
 
-  hasTable(name: string, sql: Sql = this): Promise<boolean> {
-    return (sql as ServerSql).call((driver) => driver.hasTable(name));
+  columnsOf(table: string, sql: Sql = this): Promise<string[]> {
+    return (sql as ServerSql).call((driver) => driver.columnsOf(table, this.schema));
   }
 
   async prepare(statement: UserStatement): Promise<void> {

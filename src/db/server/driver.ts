@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
-import type { Param, Rows, TextRow, UserStatement, Value } from '../database.js';
+import type { Hint, Param, Rows, TextRow, UserStatement, Value } from '../database.js';
+import type { LoanGuard } from '../loan.js';
 import type { Trouble } from './failure.js';
 import type { ServerAddress } from './url.js';
 
@@ -20,12 +21,19 @@ export type LockName = 'schema' | 'turn';
 export interface Driver {
   /** The library's connection. */
   readonly native: unknown;
-  /** Logs in and sets the session up. Returns the server's number for it. */
-  start(readOnly: boolean): Promise<{ sessionId: number; replica: boolean }>;
+  /** The server's number for the session. Behind a pooler, that of the latest loan. */
+  readonly sessionId: number;
+  /** Whether a pooler stands before the server, so that each transaction may get another session. */
+  readonly pooled: boolean;
+  logIn(): Promise<void>;
+  /** Learns what kind of server it is, and sets up whatever belongs to the connection. */
+  start(): Promise<{ replica: boolean }>;
   troubleIn(error: unknown): Trouble;
   /** Whether the server is still working on another session's statement. */
   isWorking(sessionId: number): Promise<boolean>;
-  query(sql: string, params: readonly Param[]): Promise<Reply>;
+  /** Stops another session's statement. */
+  cancel(sessionId: number): Promise<void>;
+  query(sql: string, params: readonly Param[], hint?: Hint): Promise<Reply>;
   insert(rows: Rows): Promise<number>;
   execute(statement: UserStatement, values: readonly Value[]): Promise<TextRow[]>;
   prepare(statement: UserStatement): Promise<void>;
@@ -33,14 +41,18 @@ export interface Driver {
   stream(statement: UserStatement, values: readonly Value[]): AsyncIterator<TextRow[]>;
   nowMs(): Promise<number>;
   /** Finds an index too, where one is created apart from its table. */
-  hasTable(name: string): Promise<boolean>;
+  columnsOf(table: string, schema: string | undefined): Promise<string[]>;
   begin(lock: LockName | undefined): Promise<void>;
   end(verb: 'COMMIT' | 'ROLLBACK'): Promise<void>;
+  /** Takes a savepoint, lets the transaction stay quiet for that long, and returns the connection for users' code. */
+  startLoan(guard: LoanGuard, quietSeconds: number): Promise<unknown>;
+  /** Keeps or undoes the work, and sees to it that nothing which it set reaches the session's next user. */
+  endLoan(keep: boolean): Promise<void>;
   close(): Promise<void>;
 }
 
 /** The driver connects the socket. */
-export type DriverClass = new (address: ServerAddress, socket: Socket) => Driver;
+export type DriverClass = new (address: ServerAddress, socket: Socket, readOnly: boolean) => Driver;
 
 const MARK = /'[^']*'|"[^"]*"|`[^`]*`|(NOT IN \(\?\)|IN \(\?\)|\?)/gi;
 

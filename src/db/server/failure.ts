@@ -1,4 +1,4 @@
-import { type ErrorCode, hasCode, messageOf, RmqtxError } from '../../model/errors.js';
+import { type ErrorCode, messageOf, RmqtxError } from '../../model/errors.js';
 import type { ServerAddress } from './url.js';
 
 /** What a driver's error means, whichever server it came from. */
@@ -70,9 +70,4 @@ export function transportTrouble(error: unknown): Trouble {
 
 export function isTrouble(error: unknown, ...troubles: Trouble[]): error is ServerError {
   return error instanceof ServerError && troubles.includes(error.trouble);
-}
-
-/** Whether the work may succeed if it starts again, so that no savepoint should contain the error. */
-export function isPassing(error: unknown): error is RmqtxError {
-  return hasCode(error, 'DATABASE_UNREACHABLE');
 }

@@ -1,9 +1,10 @@
 import { RmqtxError } from '../../model/errors.js';
 import { systemClock } from '../../util/clock.js';
+import { SERVER_LOANS } from '../dialects.js';
 import { Connection, type Server } from './connection.js';
 import { QUIET_CLIENT_SECONDS } from './driver.js';
 
-const MAX_CONNECTIONS = 8;
+const MAX_CONNECTIONS = SERVER_LOANS + 4;
 /** MySQL ends any quiet session, and a statement must not cross with that. */
 const MAX_IDLE_MS = (QUIET_CLIENT_SECONDS - 10) * 1000;
 const CLOSE_PATIENCE_MS = 5000;

@@ -1,16 +1,81 @@
-import { RmqtxError } from '../../model/errors.js';
-import type { Param, Transaction } from '../database.js';
+import { hasCode, RmqtxError } from '../../model/errors.js';
+import type { Clock } from '../../util/clock.js';
+import { withSavepoint } from '../batch.js';
+import type {
+  Dialect,
+  Hint,
+  Loan,
+  LoanTerms,
+  Param,
+  Rows,
+  Sql,
+  TextRow,
+  Transaction,
+  UserStatement,
+  Value,
+  WorkFailure,
+} from '../database.js';
+import { qualify } from '../dialects.js';
+import { LoanGuard } from '../loan.js';
 import type { Connection } from './connection.js';
-import type { Driver, LockName } from './driver.js';
-import { isPassing } from './failure.js';
-import { ServerSql } from './sql.js';
+import { type Driver, type LockName, QUIET_CLIENT_SECONDS } from './driver.js';
+import { isTrouble } from './failure.js';
+
+/** The longest idle limit that both servers take. */
+const MAX_QUIET_SECONDS = 2_000_000;
+const ENDED = new RmqtxError('DATABASE_ERROR', 'the transaction has ended');
+
+/** The port's statements, on whichever connection `call` provides. */
+export abstract class ServerSql implements Sql {
+  constructor(
+    readonly dialect: Dialect,
+    readonly schema: string | undefined,
+    protected readonly clock: Clock,
+  ) {}
+
+  abstract call<Result>(request: (driver: Driver) => Promise<Result>): Promise<Result>;
+
+  qualified(sql: string): string {
+    return qualify(sql, this.schema, this.dialect.name);
+  }
+
+  async rows<Row extends readonly unknown[]>(
+    sql: string,
+    params: readonly Param[] = [],
+    hint?: Hint,
+  ): Promise<Row[]> {
+    return (await this.call((driver) => driver.query(this.qualified(sql), params, hint)))
+      .rows as unknown as Row[];
+  }
+
+  async run(sql: string, params: readonly Param[] = [], hint?: Hint): Promise<number> {
+    return (await this.call((driver) => driver.query(this.qualified(sql), params, hint))).count;
+  }
+
+  async insert(rows: Rows): Promise<number> {
+    if (rows.values.length === 0) return 0;
+    return this.call((driver) => driver.insert({ ...rows, table: this.qualified(rows.table) }));
+  }
+
+  execute(statement: UserStatement, values: readonly Value[]): Promise<TextRow[]> {
+    return this.call((driver) => driver.execute(statement, values));
+  }
+
+  nowMs(): Promise<number> {
+    return this.call((driver) => driver.nowMs());
+  }
+}
 
 export class ServerTransaction extends ServerSql implements Transaction {
   /** Why no further statement may run. */
-  protected over: RmqtxError | undefined;
+  private over: unknown;
 
-  constructor(private readonly session: Connection) {
-    super();
+  constructor(
+    private readonly session: Connection,
+    { dialect, schema }: ServerSql,
+    clock: Clock,
+  ) {
+    super(dialect, schema, clock);
   }
 
   get connection(): unknown {
@@ -23,8 +88,34 @@ export class ServerTransaction extends ServerSql implements Transaction {
       return await this.session.call(request);
     } catch (error) {
       // A deadlock is no fault of the statement that met it, so all of the work must run again.
-      if (isPassing(error)) this.over ??= error;
+      if (hasCode(error, 'DATABASE_UNREACHABLE')) this.over ??= error;
       throw error;
+    }
+  }
+
+  isolated(work: () => Promise<unknown>): Promise<WorkFailure | undefined> {
+    return withSavepoint((sql) => this.call((driver) => driver.query(sql, [])), work);
+  }
+
+  async lend(work: (loan: Loan) => unknown, terms: LoanTerms): Promise<WorkFailure | undefined> {
+    const guard = new LoanGuard(this.dialect.name, (cause) => {
+      const error = this.session.explain(cause);
+      if (isTrouble(error, 'deadlock')) this.over ??= error;
+    });
+    const quietSeconds = Math.min(Math.ceil(terms.withinMs / 1000) + QUIET_CLIENT_SECONDS, MAX_QUIET_SECONDS);
+    const connection = await this.call((driver) => driver.startLoan(guard, quietSeconds));
+    try {
+      await guard.run(work, connection, this, terms, this.clock);
+      await this.call((driver) => driver.endLoan(true));
+      return undefined;
+    } catch (error) {
+      if (guard.takenAway) {
+        this.over = error;
+        await this.session.abandon('its work was stopped');
+      }
+      // If this fails too, the whole transaction is lost, and the work's error says why.
+      await this.call((driver) => driver.endLoan(false)).catch(() => Promise.reject(error));
+      return { error };
     }
   }
 
@@ -46,57 +137,5 @@ export class ServerTransaction extends ServerSql implements Transaction {
       // The connection goes on to serve someone else.
       this.over ??= ENDED;
     }
-  }
-}
-
-const ENDED = new RmqtxError('DATABASE_ERROR', 'the transaction has ended');
-
-/** Both servers want the right to create even what exists, which a team that runs its own DDL withholds. */
-export class SchemaTransaction extends ServerTransaction {
-  override async run(sql: string, params?: readonly Param[]): Promise<number> {
-    const name = /^\s*CREATE (?:TABLE|(?:UNIQUE )?INDEX) IF NOT EXISTS (\w+)/i.exec(sql)?.[1];
-    if (name !== undefined && (await this.call((driver) => driver.hasTable(name)))) return 0;
-    return super.run(sql, params);
-  }
-}
-
-/** Thrown where a savepoint that was left out turns out to be needed. */
-export const NEEDS_SAVEPOINTS = new RmqtxError('DATABASE_UNREACHABLE', 'the transaction must start again');
-
-const SAVEPOINT = /^(RELEASE |ROLLBACK TO )?SAVEPOINT /;
-
-/** Savepoints cost two round trips an event and are rarely rolled back to, so this one leaves them out. */
-export class HopefulTransaction extends ServerTransaction {
-  private omitted: { readonly sql: string; used: boolean } | undefined;
-  private exposed = false;
-
-  /** What runs on the driver's own connection goes unseen and may not be repeatable, so it gets its savepoint. */
-  override get connection(): unknown {
-    const { omitted } = this;
-    this.exposed = true;
-    this.omitted = undefined;
-    if (omitted?.used) this.restart();
-    // The driver queues it ahead of the caller's statements. If it fails, so will its release.
-    if (omitted !== undefined) super.run(omitted.sql).catch(() => {});
-    return super.connection;
-  }
-
-  override call<Result>(request: (driver: Driver) => Promise<Result>): Promise<Result> {
-    if (this.omitted !== undefined) this.omitted.used = true;
-    return super.call(request);
-  }
-
-  override async run(sql: string, params?: readonly Param[]): Promise<number> {
-    const match = this.exposed || this.over ? null : SAVEPOINT.exec(sql);
-    if (match === null) return super.run(sql, params);
-    if (match[1] === 'RELEASE ') this.omitted = undefined;
-    else if (match[1] === undefined && this.omitted === undefined) this.omitted = { sql, used: false };
-    else if (match[1] === undefined || this.omitted?.used) this.restart();
-    return 0;
-  }
-
-  private restart(): never {
-    this.over ??= NEEDS_SAVEPOINTS;
-    throw this.over;
   }
 }

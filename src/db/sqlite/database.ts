@@ -55,6 +55,7 @@ export async function openSqlite(
 class SqliteDatabase implements Database {
   readonly dialect = DIALECTS.sqlite;
   readonly location: string;
+  readonly schema = undefined;
   private readonly direct: SqliteSql;
   private readonly inTransaction: SqliteSql;
   private lastInLine: Promise<unknown> = Promise.resolve();
@@ -120,8 +121,12 @@ class SqliteDatabase implements Database {
     await this.transaction(work);
   }
 
-  async hasTable(name: string, sql: Sql = this): Promise<boolean> {
-    return (await sql.rows('SELECT 1 FROM sqlite_schema WHERE name = ?', [name])).length > 0;
+  async columnsOf(table: string, sql: Sql = this): Promise<string[]> {
+    return (await sql.rows<[string]>('SELECT name FROM pragma_table_info(?)', [table])).flat();
+  }
+
+  qualified(sql: string): string {
+    return sql;
   }
 
   async prepare(statement: UserStatement): Promise<void> {

@@ -1,7 +1,20 @@
 import type Driver from 'better-sqlite3';
 import type { Clock } from '../../util/clock.js';
-import type { Param, Rows, TextRow, Transaction, UserStatement, Value } from '../database.js';
+import { withSavepoint } from '../batch.js';
+import type {
+  Loan,
+  LoanTerms,
+  Param,
+  Rows,
+  TextRow,
+  Transaction,
+  UserStatement,
+  Value,
+  WorkFailure,
+} from '../database.js';
+import { LoanGuard } from '../loan.js';
 import { sqliteError } from './errors.js';
+import { lendSqlite } from './loan.js';
 
 /** Multi-row inserts come in a few sizes, so that few statements are prepared. */
 const INSERT_SIZES = [128, 16, 1];
@@ -62,6 +75,16 @@ export class SqliteSql implements Transaction {
 
   async nowMs(): Promise<number> {
     return this.clock.nowMs();
+  }
+
+  isolated(work: () => Promise<unknown>): Promise<WorkFailure | undefined> {
+    return withSavepoint((sql) => this.run(sql), work);
+  }
+
+  lend(work: (loan: Loan) => unknown, terms: LoanTerms): Promise<WorkFailure | undefined> {
+    const guard = new LoanGuard('sqlite');
+    const { connection, clearUp } = lendSqlite(this.connection, guard);
+    return this.isolated(() => guard.run(work, connection, this, terms, this.clock).finally(clearUp));
   }
 
   preparedForUser(statement: UserStatement): Driver.Statement {

@@ -31,14 +31,22 @@ export async function ledgerOn(db: Database, create: boolean, clock: Clock): Pro
   return { id, group, created, db, catalog, events, writer: new Writer(db, events, clock) };
 }
 
+export interface LedgerPlace {
+  /** A SQLite file, or a postgres:// or mysql:// URL. */
+  readonly ledger: string;
+  /** On a server, the schema of the ledger's tables. Default: the connection's. */
+  readonly ledgerSchema?: string;
+}
+
 /** Close it through `ledger.db`. */
 export async function openLedger(
-  location: string,
+  place: LedgerPlace | string,
   create: boolean,
   clock: Clock = systemClock,
 ): Promise<Ledger> {
-  const db = await openDatabase(location, { create }, clock).catch((error: unknown) => {
-    throw hasCode(error, 'LEDGER_NOT_FOUND') ? noLedger(resolve(location)) : error;
+  const { ledger, ledgerSchema }: LedgerPlace = typeof place === 'string' ? { ledger: place } : place;
+  const db = await openDatabase(ledger, { create, schema: ledgerSchema }, clock).catch((error: unknown) => {
+    throw hasCode(error, 'LEDGER_NOT_FOUND') ? noLedger(resolve(ledger)) : error;
   });
   try {
     return await ledgerOn(db, create, clock);

@@ -1,5 +1,5 @@
 import { RmqtxError } from '../../model/errors.js';
-import { MIGRATIONS } from '../schema.js';
+import { FORMAT } from '../schema.js';
 import type { Ledger } from './ledger.js';
 
 /** Throws unless events can be read and a change made durable, in the very ledger that was opened. */
@@ -9,7 +9,7 @@ export async function probeLedger({ db, events, id }: Ledger): Promise<void> {
   const changed = await db.transaction((tx) =>
     tx.run('UPDATE rmqtx_meta SET next_attempt = next_attempt + 1 WHERE ledger_id = ? AND format = ?', [
       id,
-      MIGRATIONS.length,
+      FORMAT,
     ]),
   );
   if (changed === 1) return;

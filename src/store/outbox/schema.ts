@@ -1,4 +1,5 @@
 import type { Database, Dialect } from '../../db/database.js';
+import { createTable, exists, runSteps } from '../schema-steps.js';
 
 /** What a relay must remember and the user's table has no column for. They sit beside it, and need no ledger. */
 export function outboxTables({ types }: Dialect): string[] {
@@ -31,14 +32,8 @@ export function outboxTables({ types }: Dialect): string[] {
   ];
 }
 
-export function hasOutboxTables(db: Database): Promise<boolean> {
-  // It is created last.
-  return db.hasTable('rmqtx_outbox_claims');
-}
-
 export async function ensureOutboxTables(db: Database): Promise<void> {
-  if (await hasOutboxTables(db)) return;
-  await db.changeSchema(async (sql) => {
-    for (const statement of outboxTables(db.dialect)) await sql.run(statement);
-  });
+  // It is created last.
+  if (await exists(db, 'rmqtx_outbox_claims')) return;
+  await db.changeSchema((sql) => runSteps(db, sql, outboxTables(db.dialect).map(createTable)));
 }

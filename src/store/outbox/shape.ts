@@ -1,4 +1,5 @@
 import type { Dialect } from '../../db/database.js';
+import { identifier } from '../../db/dialects.js';
 import { quote, RmqtxError } from '../../model/errors.js';
 
 export const OUTBOX_ROLES = [
@@ -43,18 +44,6 @@ export interface OutboxSql {
   readonly bodyBytes: string;
 }
 
-function identifier(name: string, dialect: Dialect['name']): string {
-  // The adapters take every ? for a parameter.
-  if (name === '' || /[?\p{Cc}]/u.test(name)) {
-    throw new RmqtxError('USAGE', `${quote(name)} cannot be the name of a table or column here`, {
-      hint: 'give the name as the database lists it, without quotes',
-    });
-  }
-  // SQLite may read an unknown name in double quotes as text.
-  const mark = dialect === 'postgres' ? '"' : '`';
-  return mark + name.replaceAll(mark, mark + mark) + mark;
-}
-
 function statusLiterals(statuses: readonly string[], dialect: Dialect['name']): string[] {
   if (
     new Set(statuses).size !== 3 ||
@@ -86,7 +75,7 @@ export function outboxSql(shape: OutboxShape, dialect: Dialect['name']): OutboxS
     .join('.');
   const text = (role: OutboxRole): string =>
     dialect === 'mysql'
-      ? `CONVERT(${tableName}.${column(role)} USING utf8mb4) COLLATE utf8mb4_0900_bin`
+      ? `CONVERT(${tableName}.${column(role)} USING utf8mb4) COLLATE utf8mb4_bin`
       : `CAST(${tableName}.${column(role)} AS TEXT)`;
   const optional = (role: OutboxRole): string => (columns[role] === undefined ? 'NULL' : text(role));
   const [waiting, sent, failed] = statusLiterals(statuses, dialect) as [string, string, string];
