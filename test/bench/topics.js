@@ -20,13 +20,13 @@ export async function createTopic({ direct }, topic) {
 }
 
 /** Where each queue ends now. */
-export async function endsOf({ reader }, topic) {
+export async function endsOf({ direct: { reader } }, topic) {
   const queues = await reader.queues(topic);
   return Promise.all(queues.map(async (queue) => ({ queue, end: (await reader.range(queue)).max })));
 }
 
 /** Throws unless `expected` messages were added since `before`, less at most `mayDrop`. Returns their stretches. */
-export async function expectAdded({ reader }, before, expected, mayDrop = 0) {
+export async function expectAdded({ direct: { reader } }, before, expected, mayDrop = 0) {
   let stretches;
   const added = () => stretches.reduce((sum, { from, to }) => sum + to - from, 0);
   // The broker fills its queues a moment after it answers, and some peers don't wait for an answer.
@@ -42,7 +42,7 @@ export async function expectAdded({ reader }, before, expected, mayDrop = 0) {
 }
 
 /** From a half's birth in the client to the commit's place in the topic, on an even sample. */
-export async function latencyOf({ reader }, stretches) {
+export async function latencyOf({ direct: { reader } }, stretches) {
   const latencies = [];
   for (const { queue, from, to } of stretches) {
     const step = Math.max(4, Math.ceil((to - from) / SAMPLES_PER_QUEUE));
@@ -54,12 +54,12 @@ export async function latencyOf({ reader }, stretches) {
   return { p50Ms: quantile(latencies, 0.5), p99Ms: quantile(latencies, 0.99) };
 }
 
-export async function* messagesOf({ reader }, topic) {
+export async function* messagesOf({ direct: { reader } }, topic) {
   for (const queue of await reader.queues(topic)) {
     for (let { min: offset, max } = await reader.range(queue); offset < max; ) {
       const page = await reader.pull(queue, offset, 32);
       yield* page.messages;
-      offset = page.nextOffset;
+      offset += page.messages.length;
     }
   }
 }
