@@ -6,7 +6,7 @@ import { orders, verdicts } from '../support/orders.js';
 function loseCommit({ withLedger }, key) {
   return withLedger(({ db }) =>
     db.run(
-      'UPDATE rmqtx_events SET state = 4, claim_ms = 1, changed_ms = changed_ms - 5000 WHERE business_key = ?',
+      'UPDATE rmqtx_events SET state = 4, claim_ms = 1, updated_ms = updated_ms - 5000 WHERE business_key = ?',
       [key],
     ),
   );

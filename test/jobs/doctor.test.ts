@@ -76,7 +76,7 @@ async function stuckLedger(context, change = async () => {}) {
   await ledger.db.insert({
     table: 'rmqtx_events',
     shared: {
-      changed_ms: 1,
+      updated_ms: 1,
       claim_ms: 0,
       content_digest: 0,
       properties_digest: 0,

@@ -24,11 +24,11 @@ export class AttemptIds {
   private reserve(size: number): Promise<number> {
     return this.db.transaction(async (tx) => {
       const [[stored] = [0]] = await tx.rows<[number]>(
-        `SELECT next_attempt FROM rmqtx_meta ${this.db.dialect.forUpdate}`,
+        `SELECT next_attempt_id FROM rmqtx_meta ${this.db.dialect.forUpdate}`,
       );
       // Ids keep up with the clock, so that even a restored backup doesn't issue one again.
       const start = Math.max(stored, (await tx.nowMs()) * 1000);
-      await tx.run('UPDATE rmqtx_meta SET next_attempt = ?', [start + size]);
+      await tx.run('UPDATE rmqtx_meta SET next_attempt_id = ?', [start + size]);
       return start;
     });
   }

@@ -83,7 +83,7 @@ async function insertEvents(context: BeginContext, intents: readonly Intent[]): 
   }
   return tx.insert({
     table: 'rmqtx_events',
-    shared: { state: 0, claim_ms: 0, started_ms: nowMs, changed_ms: nowMs, deadline_ms: deadlineMs },
+    shared: { state: 0, claim_ms: 0, started_ms: nowMs, updated_ms: nowMs, deadline_ms: deadlineMs },
     columns: [
       'id',
       'attempt',
@@ -110,7 +110,7 @@ async function renew({ tx, nowMs, deadlineMs }: BeginContext, renewals: readonly
     for (const part of chunks(group, 64)) {
       await tx.run(
         `UPDATE rmqtx_events SET attempt = CASE id ${'WHEN ? THEN ? '.repeat(part.length)}ELSE attempt END,
-           state = ${codes('undecided')}, queue_ref = ?, started_ms = ?, changed_ms = ?, deadline_ms = ?
+           state = ${codes('undecided')}, queue_ref = ?, started_ms = ?, updated_ms = ?, deadline_ms = ?
          WHERE id IN (?) AND state IN (${codes('undecided', 'abandoned')})`,
         [
           ...part.flatMap(({ existing, attempt }) => [existing.id, attempt]),

@@ -24,7 +24,7 @@ export class Catalog {
   /** Never call it with a transaction that has added to the catalog: that could still roll back. */
   async refresh(sql: Sql = this.db): Promise<void> {
     const rows = await sql.rows<[number, string, number | null, string, number, number]>(
-      `SELECT t.id, t.name, q.id, q.broker, q.queue_id, q.retired
+      `SELECT t.id, t.name, q.id, q.broker, q.queue_id, q.retired_ms
        FROM rmqtx_topics t LEFT JOIN rmqtx_queues q ON q.topic_id = t.id ORDER BY t.id, q.id`,
     );
     for (const [topicId, topic, ref, broker, queueId, retired] of rows) {
@@ -99,12 +99,15 @@ export class Catalog {
       queues.flatMap(({ broker, queueId }, index) => [firstRef + index, topicId, broker, queueId]),
     );
     const returned = queues.flatMap((queue) => this.queue(queue)?.ref ?? []);
-    if (returned.length > 0) await tx.run('UPDATE rmqtx_queues SET retired = 0 WHERE id IN (?)', [returned]);
+    if (returned.length > 0)
+      await tx.run('UPDATE rmqtx_queues SET retired_ms = 0 WHERE id IN (?)', [returned]);
   }
 
   async retire(queues: readonly KnownQueue[]): Promise<void> {
     if (queues.length === 0) return;
-    await this.db.run('UPDATE rmqtx_queues SET retired = 1 WHERE id IN (?)', [queues.map(({ ref }) => ref)]);
+    await this.db.run('UPDATE rmqtx_queues SET retired_ms = 1 WHERE id IN (?)', [
+      queues.map(({ ref }) => ref),
+    ]);
     await this.refresh();
   }
 

@@ -6,7 +6,7 @@ import { codes, IS_UNSETTLED } from '../schema.js';
 import type { Catalog } from './catalog.js';
 
 const COLUMNS = `e.id, e.topic_id, e.business_key, e.attempt, e.state, e.content_digest, e.properties_digest,
-  e.queue_ref, e.started_ms, e.deadline_ms, e.changed_ms, e.claim_ms`;
+  e.queue_ref, e.started_ms, e.deadline_ms, e.updated_ms, e.claim_ms`;
 type Row = [
   number,
   number,

@@ -7,7 +7,7 @@ export async function probeLedger({ db, events, id }: Ledger): Promise<void> {
   await events.select('LIMIT 1', []);
   // SQLite skips a write that changes nothing, which would hide a full disk. An unused attempt id costs nothing.
   const changed = await db.transaction((tx) =>
-    tx.run('UPDATE rmqtx_meta SET next_attempt = next_attempt + 1 WHERE ledger_id = ? AND format = ?', [
+    tx.run('UPDATE rmqtx_meta SET next_attempt_id = next_attempt_id + 1 WHERE ledger_id = ? AND format = ?', [
       id,
       FORMAT,
     ]),

@@ -30,7 +30,7 @@ const LEAST_PAUSE_MS = 5;
 const FINISHED: readonly State[] = ['seen', 'rolled-back'];
 
 // Walking the payloads passes over what earlier runs have pruned. A copy with other content is no sighting.
-const PAGE = `SELECT p.event_id, LENGTH(p.body), e.state, e.changed_ms,
+const PAGE = `SELECT p.event_id, LENGTH(p.body), e.state, e.updated_ms,
     CASE WHEN EXISTS (SELECT 1 FROM rmqtx_sightings s WHERE s.attempt = e.attempt AND s.topic_id = e.topic_id
       AND s.business_key = e.business_key AND s.content_digest = e.content_digest) THEN 1 ELSE 0 END
   FROM rmqtx_payloads p JOIN rmqtx_events e ON e.id = p.event_id

@@ -1,6 +1,6 @@
 import type { Dialect } from '../../db/database.js';
 import { STATES, type State, UNSETTLED } from '../../model/state.js';
-import { addColumn, type Step } from '../schema-steps.js';
+import { addColumn, renameColumn, type Step } from '../schema-steps.js';
 
 /** States as an SQL list of their stored codes. */
 export function codes(...states: readonly State[]): string {
@@ -19,7 +19,7 @@ export function eventTables(dialect: Dialect): string[] {
   id ${integer} PRIMARY KEY CHECK (id = 1),
   format ${integer},
   ledger_id ${name},
-  next_attempt ${integer}
+  next_attempt_id ${integer}
 )`,
     `CREATE TABLE IF NOT EXISTS rmqtx_cluster (
   address ${name} PRIMARY KEY,
@@ -39,8 +39,8 @@ export function eventTables(dialect: Dialect): string[] {
   topic_id ${integer},
   broker ${name},
   queue_id ${integer},
-  retired ${integer} DEFAULT 0,
-  epoch ${integer} DEFAULT 0,
+  retired_ms ${integer} DEFAULT 0,
+  scan_epoch ${integer} DEFAULT 0,
   scan_position ${types.text},
   UNIQUE (topic_id, broker, queue_id)
 )`,
@@ -49,7 +49,7 @@ export function eventTables(dialect: Dialect): string[] {
   topic_id ${integer},
   state ${integer} CHECK (state BETWEEN 0 AND ${STATES.length - 1}),
   attempt ${integer} CHECK (attempt > 0),
-  changed_ms ${integer},
+  updated_ms ${integer},
   claim_ms ${integer},
   content_digest ${integer},
   business_key ${name},
@@ -84,5 +84,12 @@ export function eventTables(dialect: Dialect): string[] {
 /** From format 1. */
 export function eventUpgrade(dialect: Dialect): Step[] {
   const integer = `${dialect.types.integer} NOT NULL`;
-  return [addColumn('rmqtx_events', 'by_library', `${integer} DEFAULT 0`)];
+  return [
+    // These come first: they stop an older rmqtx that is still running.
+    renameColumn(dialect, 'rmqtx_events', 'changed_ms', 'updated_ms', integer),
+    renameColumn(dialect, 'rmqtx_meta', 'next_attempt', 'next_attempt_id', integer),
+    renameColumn(dialect, 'rmqtx_queues', 'epoch', 'scan_epoch', `${integer} DEFAULT 0`),
+    renameColumn(dialect, 'rmqtx_queues', 'retired', 'retired_ms', `${integer} DEFAULT 0`),
+    addColumn('rmqtx_events', 'by_library', `${integer} DEFAULT 0`),
+  ];
 }

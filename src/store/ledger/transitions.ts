@@ -110,7 +110,7 @@ async function update(tx: Sql, name: TransitionName, ids: readonly number[], now
   const changes = {
     ...(claims && { claim_ms: nowMs + CLAIM_MS }),
     ...(name === 'work-ended' && { deadline_ms: 0 }),
-    ...(name !== 'claim' && { changed_ms: nowMs }),
+    ...(name !== 'claim' && { updated_ms: nowMs }),
   };
   const assignments = Object.keys(changes).map((column) => `${column} = ?`);
   await tx.run(
@@ -157,6 +157,6 @@ export async function recordHistory(
 /** A commit with no claim, as one statement that can run in the caller's own transaction on any driver. */
 export function unclaimedCommitSql({ id, attempt }: AttemptRef, afterMs: number): string {
   const { from, to } = TRANSITIONS['unknown:commit'];
-  return `UPDATE rmqtx_events SET state = ${codes(to)}, changed_ms = started_ms + ${Math.ceil(afterMs)}
+  return `UPDATE rmqtx_events SET state = ${codes(to)}, updated_ms = started_ms + ${Math.ceil(afterMs)}
     WHERE id = ${id} AND attempt = ${attempt} AND state IN (${codes(...from)})`;
 }

@@ -41,7 +41,7 @@ function inTopics(column: string, { topicIds }: Scope): string {
 
 /** The event changed, or reached the topic, within the scope. Takes `sinceMs` twice. */
 function isRecent(event: string): string {
-  return `(${event}.changed_ms >= ? OR EXISTS (SELECT 1 FROM rmqtx_sightings c
+  return `(${event}.updated_ms >= ? OR EXISTS (SELECT 1 FROM rmqtx_sightings c
     WHERE c.attempt = ${event}.attempt AND c.stored_ms >= ?))`;
 }
 
@@ -72,12 +72,12 @@ async function joinSpan({ db }: Ledger, scope: Scope, after: number, through: nu
     `SELECT * FROM (
          SELECT COUNT(*) AS events, ${countWhere(`state IN (${SETTLED_COMMIT})`)} AS settled,
            ${countWhere(`state = ${codes('committed')}`)} AS owed, ${countWhere(`state = ${codes('rolled-back')}`)} AS undone
-         FROM rmqtx_events WHERE id > ? AND id <= ? AND changed_ms >= ? AND ${inTopics('topic_id', scope)}
+         FROM rmqtx_events WHERE id > ? AND id <= ? AND updated_ms >= ? AND ${inTopics('topic_id', scope)}
        ) decided, (
          SELECT COUNT(*) AS records, COUNT(e.id) AS copies, COUNT(DISTINCT s.attempt) AS attempts
          FROM rmqtx_sightings s LEFT JOIN rmqtx_events e ON e.id = s.attempt AND e.attempt = s.attempt
            AND e.state IN (${SETTLED_COMMIT}) AND e.content_digest = s.content_digest
-           AND e.topic_id + 0 = s.topic_id AND e.business_key = s.business_key AND e.changed_ms >= ?
+           AND e.topic_id + 0 = s.topic_id AND e.business_key = s.business_key AND e.updated_ms >= ?
          WHERE s.attempt > ? AND s.attempt <= ? AND ${inTopics('s.topic_id', scope)}
            AND (s.stored_ms >= ? OR e.id IS NOT NULL OR EXISTS (SELECT 1 FROM rmqtx_events k
              WHERE k.topic_id = s.topic_id AND k.business_key = s.business_key AND ${isRecent('k')}))
@@ -138,6 +138,6 @@ export async function anyEventBetween(
   untilMs: number,
 ): Promise<boolean> {
   // A commit can leave long after its decision, but never after its claim.
-  const rest = 'WHERE topic_id + 0 = ? AND (changed_ms >= ? OR claim_ms >= ?) AND changed_ms < ? LIMIT 1';
+  const rest = 'WHERE topic_id + 0 = ? AND (updated_ms >= ? OR claim_ms >= ?) AND updated_ms < ? LIMIT 1';
   return fromMs < untilMs && (await events.select(rest, [topicId, fromMs, fromMs, untilMs])).length > 0;
 }

@@ -10,7 +10,7 @@ async function totalsOf({ db }: Ledger, after: number, through: number): Promise
   const [totals] = await db.rows<Totals>(
     `SELECT (SELECT COUNT(*) FROM rmqtx_events WHERE id > ? AND id <= ?),
        (SELECT COUNT(*) FROM rmqtx_sightings WHERE attempt > ? AND attempt <= ?),
-       (SELECT COALESCE(SUM(epoch), 0) FROM rmqtx_queues)`,
+       (SELECT COALESCE(SUM(scan_epoch), 0) FROM rmqtx_queues)`,
     [after, through, after, through],
   );
   return totals as Totals;

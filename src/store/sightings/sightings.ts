@@ -62,7 +62,7 @@ export class Sightings {
   async scans(refs: readonly number[], sql: Sql = this.db, lock = ''): Promise<QueueScan[]> {
     if (refs.length === 0) return [];
     const rows = await sql.rows<[number, number, string | null]>(
-      `SELECT id, epoch, scan_position FROM rmqtx_queues WHERE id IN (?) ORDER BY id ${lock}`,
+      `SELECT id, scan_epoch, scan_position FROM rmqtx_queues WHERE id IN (?) ORDER BY id ${lock}`,
       [refs],
     );
     return rows.map(([ref, epoch, json]) => {
@@ -106,7 +106,7 @@ export class Sightings {
         `DELETE FROM rmqtx_sightings WHERE ${groups.map(() => '(queue_ref IN (?) AND queue_offset >= ?)').join(' OR ')}`,
         groups.flatMap(([offset, group]) => [group.map(({ scan }) => scan.ref), offset]),
       );
-      await tx.run('UPDATE rmqtx_queues SET epoch = epoch + 1 WHERE id IN (?)', [refs]);
+      await tx.run('UPDATE rmqtx_queues SET scan_epoch = scan_epoch + 1 WHERE id IN (?)', [refs]);
       await this.savePositions(tx, scans);
     });
     for (const scan of scans) {
