@@ -32,6 +32,7 @@ export const REQUEST = {
   resumeHalf: 323,
   topicConfig: 351,
   groupConfig: 352,
+  replicaStatus: 907,
 } as const;
 
 export const REPLY = {
