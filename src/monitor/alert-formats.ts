@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import type { AlertFormat } from '../cli/check-daemon/flags.js';
+import type { AlertFormat } from './options.js';
 
 export interface Posting {
   readonly text: string;

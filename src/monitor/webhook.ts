@@ -1,10 +1,9 @@
 import { hostname } from 'node:os';
 import { unescape as percentDecode } from 'node:querystring';
-import { ALERT_FORMATS, type AlertFormat } from '../cli/check-daemon/flags.js';
-import type { Alert } from '../jobs/check/alerts.js';
 import { quote, RmqtxError } from '../model/errors.js';
 import { SERVICES } from './alert-formats.js';
-import { alertLines } from './alert-text.js';
+import { type Alert, alertLines } from './alerts.js';
+import { ALERT_FORMATS, type AlertFormat, type MonitorOptions } from './options.js';
 
 const TIMEOUT_MS = 5000;
 const MAX_REPLY_BYTES = 16_384;
@@ -14,6 +13,16 @@ function failure(what: string): RmqtxError {
   return new RmqtxError('FAILED', `the alert webhook ${what}`, {
     hint: "check its URL, --alert-format, and the robot's keyword or RMQTX_ALERT_SECRET",
   });
+}
+
+/** The webhook that the options or the environment name, if any. */
+export function webhookOf(options: MonitorOptions): Webhook | undefined {
+  const { RMQTX_ALERT_URL, RMQTX_ALERT_FORMAT, RMQTX_ALERT_SECRET } = process.env;
+  const { alertUrl = RMQTX_ALERT_URL, alertFormat = RMQTX_ALERT_FORMAT, alertSecret } = options;
+  if (!alertUrl) return undefined;
+  const format = ALERT_FORMATS.find((name) => name === alertFormat);
+  if (format || !alertFormat) return new Webhook(alertUrl, format, alertSecret ?? RMQTX_ALERT_SECRET);
+  throw new RmqtxError('USAGE', `the alert format must be one of ${ALERT_FORMATS.join(', ')}`);
 }
 
 /** The URL is a credential, so no part of it reaches an error, and nor does a cause that could quote it. */
@@ -36,10 +45,9 @@ export class Webhook {
 
   async post(alert: Alert, nowMs: number): Promise<void> {
     const { request, result } = SERVICES[this.format];
-    const host = hostname();
     const { body, query } = request({
-      text: alertLines(alert, host).join('\n'),
-      fields: { source: 'rmqtx', host, time: new Date(nowMs).toISOString(), ...alert },
+      text: alertLines(alert).join('\n'),
+      fields: { source: 'rmqtx', host: hostname(), time: new Date(nowMs).toISOString(), ...alert },
       secret: this.secret,
       nowMs,
     });

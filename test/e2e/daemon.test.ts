@@ -156,12 +156,12 @@ test.concurrent('--check-exec decides held keys by exit code', async (context) =
   const { cli, send, keys, event } = await orders(context);
   await send('--count', '3', '--key-prefix', 'exec-', '--exec', 'exit 3');
   await send(...one('$(exit);', 'unknown'));
-  const command = 'case "$RMQTX_KEY" in exec-1) exit 0;; exec-3) exit 7;; *) cat >> bodies; exit 1;; esac';
+  const command = 'case "$RMQTX_KEY" in exec-1) exit 0;; exec-3) exit 1;; *) cat >> bodies; exit 103;; esac';
   expect(await cli.run(['check-daemon', '--until-settled', '--json', '--check-exec', command])).toMatchObject(
     {
       code: 4,
       json: { unsettled: 0, held: 1 },
-      stderr: expect.stringMatching(/exec-3: still held: the command exited with 7/),
+      stderr: expect.stringMatching(/exec-3: still held: the command exited with 1/),
     },
   );
   expect(await until(async () => (await keys()).join())).toBe('exec-1');
@@ -173,7 +173,7 @@ test.concurrent('--check-exec decides held keys by exit code', async (context) =
 test.concurrent('--check-exec does not roll back work that is still running', async (context) => {
   const { cli, topic, keys } = await orders(context);
   await cli.ok(['ledger', 'init']);
-  const daemon = await startDaemon(cli, ['--check-exec', 'test -e done']);
+  const daemon = await startDaemon(cli, ['--check-exec', 'test -e done || exit 103']);
   const work = ['--exec', 'until test -e go; do sleep 0.1; done; touch done', '--exec-timeout', '3m'];
   const sender = cli.start(['send', topic, '--count', '1', '--decide-within', '5s', ...work]);
   expect((await daemon.logged({ event: 'asked' })).reason).toMatch(/may still be running/);

@@ -33,7 +33,11 @@ async function deadService(context, kind = 'sqlite', idType = 'varchar(64)') {
   await db.query(`create table t_order (id ${idType}, state varchar(16))`);
   const [{ name: broker, address }] = await cluster.direct.brokers.list();
   const [queue] = await cluster.producer.queues(topic);
-  const flags = (extra) => [...standInFor(group, topic, db), '--min-age', '0s', ...extra];
+  const flags = (extra) => [
+    ...standInFor(group, topic, db),
+    ...(extra.includes('--min-age') ? [] : ['--min-age', '0s']),
+    ...extra,
+  ];
   const pending = async () => {
     const keys = [];
     for await (const { half } of cluster.direct.reader.pendingHalves(broker, topic)) keys.push(half.keys);
@@ -254,11 +258,13 @@ describe.concurrent('a stand-in', () => {
     [[], /NoSuchTopic/],
     [['--group', ''], /needs --group/],
     [['--on-missing', 'rollback'], /rollback-after:5m/],
-    [['--on-unknown', 'commit'], /works on a ledger/],
+    [['--on-unknown', 'commit'], /--on-unknown cannot be used with --check-sql/],
   ])('refuses %j', async ([flags, message], context) => {
     const db = await freshDatabase(context, 'sqlite');
     await db.query('create table t_order (id text, state text)');
-    const { code, json } = await workspace(context).run([...standInFor('G', 'NoSuchTopic', db), ...flags]);
+    const args = standInFor('G', 'NoSuchTopic', db);
+    if (args.includes(flags[0])) args.splice(args.indexOf(flags[0]), 2);
+    const { code, json } = await workspace(context).run([...args, ...flags]);
     context.expect([code, json.error.message]).toEqual([2, context.expect.stringMatching(message)]);
   });
 });

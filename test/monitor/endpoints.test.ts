@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { listenAddress } from '../../src/cli/check-daemon/flags.js';
-import { Health } from '../../src/monitor/health.js';
-import { Metrics } from '../../src/monitor/metrics.js';
+import { CheckMonitor } from '../../src/jobs/check/monitoring.js';
+import { Monitor, withMonitor } from '../../src/monitor/monitor.js';
+import { listenAddress } from '../../src/monitor/options.js';
 import { systemClock } from '../../src/util/clock.js';
 
 test.for([
@@ -15,13 +15,13 @@ test.for([
 });
 
 test.for(['', 'localhost', '65536', 'http://localhost:1'])('--listen refuses %j', (text) => {
-  expect(() => listenAddress(text)).toThrow(/Give a port/);
+  expect(() => listenAddress(text)).toThrow(/cannot listen on/);
 });
 
 test('a daemon that stops trying to register is unhealthy', () => {
   let nowMs = 0;
-  const health = new Health({ ...systemClock, elapsedMs: () => nowMs });
-  health.observe({ kind: 'membership', groups: ['g'], joined: ['broker-a'], failures: [] });
+  const health = new Monitor({}, { ...systemClock, elapsedMs: () => nowMs });
+  new CheckMonitor(health).observe({ kind: 'membership', groups: ['g'], joined: ['broker-a'], failures: [] });
   expect(health.problems()).toEqual([]);
   nowMs = 121_000;
   expect(health.faults()).toHaveLength(1);
@@ -30,9 +30,15 @@ test('a daemon that stops trying to register is unhealthy', () => {
 test('the rules and the manual name the metrics that exist', async () => {
   const namesIn = (text) => new Set(text.match(/rmqtx_[a-z_]+/g));
   const read = (path) => namesIn(readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8'));
-  const served = [
-    ...namesIn((await new Metrics(new Health(systemClock)).text()).match(/^# TYPE .*/gm).join()),
-  ];
+  let url = '';
+  const log = ({ fields }) => {
+    url ||= fields.url;
+  };
+  const text = await withMonitor({ listen: 0, log }, systemClock, async (monitor) => {
+    new CheckMonitor(monitor).watchLedger({ db: {}, events: {} });
+    return (await fetch(`${url}/metrics`)).text();
+  });
+  const served = [...namesIn(text.match(/^# TYPE .*/gm).join())];
   expect(served).toEqual(expect.arrayContaining([...read('fixtures/deploy/prometheus-rules.yml')]));
   expect([...read('docs/operations.md')]).toEqual(expect.arrayContaining(served));
 });

@@ -1,7 +1,14 @@
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { excludes, needs } from '../shared/flag-rules.js';
 import { durationMs, examples, integer } from '../shared/flags.js';
-import { ALERT_FORMATS, type DaemonFlags, LOG_FORMATS, listenAddress } from './flags.js';
-import { addStandInOptions, wantsStandIn } from './stand-in/options.js';
+import { addMonitorFlags } from '../shared/monitoring.js';
+import type { DaemonFlags } from './mode.js';
+
+function missingRule(text: string): number | 'unknown' {
+  if (text === 'unknown') return text;
+  if (text.startsWith('rollback-after:')) return durationMs(text.slice(text.indexOf(':') + 1));
+  throw new InvalidArgumentError('Write unknown, or an age such as rollback-after:5m.');
+}
 
 export function define(command: Command): void {
   command
@@ -20,37 +27,41 @@ export function define(command: Command): void {
         .choices(['hold', 'commit', 'rollback'])
         .default('hold'),
     )
-    .option('--check-exec <command>', 'decides held keys by exit code: 0 commits, 1 rolls back')
+    .option('--check-exec <command>', 'decides held keys by exit code: 0 commits, 103 rolls back')
     .option('--check-exec-timeout <duration>', 'after this the key stays held (default: 10s)', durationMs)
     .option('--check-exec-concurrency <n>', 'commands at once (default: 4)', integer(1, 256))
     .option(
       '--check-rollback-after <duration>',
-      'the longest that --exec work can outlive its sender; until then exit 1 leaves its key held (default: never)',
+      'the longest that --exec work can outlive its sender; until then exit 103 leaves its key held (default: never)',
       durationMs,
-    )
-    .optionsGroup('Monitoring:')
-    .option(
-      '--listen <[host:]port>',
-      'serve /healthz, /readyz and /metrics (default host: 127.0.0.1)',
-      listenAddress,
-    )
-    .addOption(
-      new Option('--log-format <format>', 'of the log on stderr (default: text; json with --json)').choices(
-        LOG_FORMATS,
-      ),
-    )
-    .addOption(new Option('--alert-url <url>', 'post alerts to this webhook').env('RMQTX_ALERT_URL'))
-    .addOption(
-      new Option('--alert-format <service>', "the webhook's kind (default: by its host)")
-        .choices(ALERT_FORMATS)
-        .env('RMQTX_ALERT_FORMAT'),
-    )
+    );
+  addMonitorFlags(command)
     .option('--alert-test', 'post one test alert and exit')
-    .action(async (flags: DaemonFlags) => {
-      if (wantsStandIn(command)) return (await import('./stand-in/run.js')).runStandInCommand(command, flags);
-      await (await import('./run.js')).runCheckDaemon(command, flags);
-    });
-  addStandInOptions(command);
+    .optionsGroup('Standing in for a service that is down, with no ledger:')
+    .option('--check-sql <query>', 'on --db: given :key, returns the key, and optionally commit or rollback')
+    .option('--group <group>', "the service's producer group")
+    .option('--topic <topic>', 'the topic whose halves the query decides')
+    .option('--key-from <place>', 'keys (default), property:NAME, json:/pointer or regex:PATTERN')
+    .option('--min-age <duration>', 'leave younger halves alone (default: 60s)', durationMs)
+    .option('--on-missing <rule>', 'with no row: unknown (default), or rollback-after:5m', missingRule)
+    .addOption(
+      new Option(
+        '--on-other-content <answer>',
+        'when the key is on the topic with another tag or body (default: unknown)',
+      ).choices(['unknown', 'rollback']),
+    )
+    .option('--look-back <duration>', 'seek copies only this long before a half (default: all)', durationMs)
+    .option('--alongside', "answer even while the service's producers are online; risks duplicates")
+    .option('--dry-run', 'show the answers for the pending halves, without joining the group')
+    .action(async (flags: DaemonFlags) => (await import('./run.js')).runCheckDaemon(command, flags));
+  needs(
+    command,
+    ['--check-exec-timeout', '--check-exec-concurrency', '--check-rollback-after'],
+    '--check-exec',
+  );
+  needs(command, ['--group', '--topic', '--key-from', '--min-age', '--on-missing'], '--check-sql');
+  needs(command, ['--on-other-content', '--look-back', '--alongside', '--dry-run'], '--check-sql');
+  excludes(command, ['--on-unknown', '--check-exec'], '--check-sql');
   examples(
     command,
     'rmqtx check-daemon --listen 9464',

@@ -1,100 +1,79 @@
 import type { Command } from 'commander';
-import type { HeldKeyOptions } from '../../jobs/check/held-keys.js';
-import { runCheckService } from '../../jobs/check/service.js';
-import type { Remainder } from '../../jobs/check/until-settled.js';
-import { DEFAULT_EXEC_CONCURRENCY, decideByCommand } from '../../jobs/exec.js';
-import { Log } from '../../monitor/log.js';
-import { Monitor } from '../../monitor/monitor.js';
-import { Webhook } from '../../monitor/webhook.js';
-import { systemClock } from '../../util/clock.js';
-import { plural } from '../../util/text.js';
+import { CheckMonitor } from '../../jobs/check/monitoring.js';
+import { hasCode, type RmqtxError } from '../../model/errors.js';
+import { webhookOf } from '../../monitor/webhook.js';
+import { systemClock as clock, MAX_TIMER_MS } from '../../util/clock.js';
+import { pollUntil } from '../../util/retry.js';
 import { EXIT, exitWith, refuseUsage } from '../shared/failure.js';
-import { requireCommandLine } from '../shared/flags.js';
 import { formatOf } from '../shared/global-options.js';
-import { nextCommand } from '../shared/next-command.js';
-import { withContext } from '../shared/open.js';
+import { monitored, monitorOptionsOf } from '../shared/monitoring.js';
 import { printRow } from '../shared/output.js';
-import type { DaemonFlags } from './flags.js';
-import { lifetimeOf, requireTimeouts, whenReachable } from './lifetime.js';
+import { stopSignal } from '../shared/stop-signal.js';
+import type { DaemonFlags, Mode } from './mode.js';
 
-const CHECK_EXEC_TIMEOUT_MS = 10_000;
+const START_RETRY_MS = 1000;
+/** Time for a request, a query or a wait for a lock to run out. Leaving work unfinished is as safe as a crash. */
+const STOP_GRACE_MS = 20_000;
 
 export async function runCheckDaemon(command: Command, flags: DaemonFlags): Promise<void> {
-  refuseMisuse(flags);
-  const format = formatOf(command);
-  const secret = process.env.RMQTX_ALERT_SECRET;
-  const webhook = flags.alertUrl ? new Webhook(flags.alertUrl, flags.alertFormat, secret) : undefined;
-  if (flags.alertTest && webhook !== undefined) {
-    await webhook.post({ kind: 'test', count: 0, events: [] }, systemClock.nowMs());
-    return printRow(format, { format: webhook.format, accepted: true });
+  if ([flags.timeout, flags.checkExecTimeout].some((ms = 0) => ms + STOP_GRACE_MS > MAX_TIMER_MS)) {
+    refuseUsage('a timeout can be at most 24d', 'shorten it, or leave it out');
   }
+  if (flags.alertTest) return testAlert(command);
+  if (flags.checkSql === undefined)
+    return serve(command, flags, (await import('./ledger.js')).ledgerMode(command, flags));
+  const { showAnswers, standInMode } = await import('./stand-in.js');
+  return flags.dryRun ? showAnswers(command, flags) : serve(command, flags, standInMode(command, flags));
+}
 
-  const log = new Log((flags.logFormat ?? format).startsWith('json'));
-  const monitor = new Monitor(systemClock, log, webhook);
-  const {
-    untilSettled,
-    maxConcurrent,
-    maxQueued,
-    checkExec,
-    checkExecTimeout = CHECK_EXEC_TIMEOUT_MS,
-  } = flags;
-  const setExitCode = (left: Remainder | undefined): void => {
-    const settled = left !== undefined && left.open + left.held === 0;
-    if (untilSettled && !settled && !lifetime.interrupted.aborted) exitWith(EXIT.unsettled);
+async function testAlert(command: Command): Promise<void> {
+  const webhook = webhookOf(monitorOptionsOf(command));
+  if (webhook === undefined) refuseUsage('--alert-test has no webhook', 'set RMQTX_ALERT_URL or --alert-url');
+  await webhook.post({ kind: 'test', count: 0, events: [] }, clock.nowMs());
+  await printRow(formatOf(command), { format: webhook.format, accepted: true });
+}
+
+async function serve(command: Command, { timeout, untilSettled }: DaemonFlags, mode: Mode): Promise<void> {
+  const interrupted = stopSignal();
+  const stop = new AbortController();
+  const { signal } = stop;
+  interrupted.addEventListener('abort', () => stop.abort());
+  if (timeout !== undefined) setTimeout(() => stop.abort(), timeout).unref();
+  const setExitCode = (): void => {
+    const settled = Object.values(mode.left).every((count) => count === 0);
+    if (untilSettled && !settled && !interrupted.aborted) exitWith(EXIT.unsettled);
   };
-  const commandMs = checkExec ? checkExecTimeout : 0;
-  const lifetime = lifetimeOf({ timeoutMs: flags.timeout, commandMs }, log, () => setExitCode(undefined));
-  const serve = (): Promise<Remainder | undefined> =>
-    withContext(command, (context) => {
-      monitor.opened(context);
-      return runCheckService(context, {
-        onUnknown: flags.onUnknown === 'hold' ? undefined : flags.onUnknown,
-        heldKeys: heldKeysOf(flags, checkExecTimeout),
-        maxConcurrent,
-        maxQueued,
-        untilSettled,
-        observe: monitor.observe,
-        signal: lifetime.signal,
-      });
+
+  const answers = await monitored(command, async (general) => {
+    const { log } = general;
+    const monitor = new CheckMonitor(general, mode.database, mode.advice);
+    const abandon = (): void => {
+      log.write({ level: 'warn', event: 'stopped', message: 'stopped without waiting for a silent server' });
+      log.flush();
+      setExitCode();
+      process.exit();
+    };
+    signal.addEventListener('abort', () =>
+      setTimeout(abandon, STOP_GRACE_MS + (mode.commandMs ?? 0)).unref(),
+    );
+
+    // A service waits for a server that is away at its start. At the timeout that is an error, and at a signal it isn't.
+    let away: RmqtxError | undefined;
+    const served = await pollUntil({ clock, intervalMs: START_RETRY_MS, signal }, async () => {
+      if (away !== undefined && signal.aborted) return false;
+      try {
+        await mode.serve({ monitor, signal }, log);
+        return true;
+      } catch (error) {
+        if (untilSettled || !hasCode(error, 'BROKER_UNREACHABLE', 'DATABASE_UNREACHABLE')) throw error;
+        monitor.observe({ kind: 'membership', groups: [], joined: [], failures: [error] });
+        away = error;
+        return false;
+      }
     });
-
-  let left: Remainder | undefined;
-  try {
-    if (flags.listen !== undefined) await monitor.listen(flags.listen);
-    left = await (untilSettled ? serve() : whenReachable(lifetime, monitor.observe, serve));
-    if (untilSettled && left?.held) {
-      const next = nextCommand(command, 'resolve TOPIC KEY --commit');
-      const message = `${plural(left.held, 'key is', 'keys are')} held until you decide: ${next}`;
-      log.write({ level: 'warn', event: 'held', message, fields: { count: left.held } });
-    }
-  } finally {
-    await monitor.close();
-  }
-  const row = { ...monitor.answers, unsettled: left?.open ?? null, held: left?.held ?? null };
-  await printRow(format, row);
-  setExitCode(left);
-}
-
-function heldKeysOf(flags: DaemonFlags, timeoutMs: number): HeldKeyOptions | undefined {
-  const { checkExec: line, checkExecConcurrency = DEFAULT_EXEC_CONCURRENCY, checkRollbackAfter } = flags;
-  if (line === undefined) return undefined;
-  return {
-    ask: (event) => decideByCommand({ line, timeoutMs }, event),
-    concurrency: checkExecConcurrency,
-    rollbackAfterMs: checkRollbackAfter,
-  };
-}
-
-function refuseMisuse(flags: DaemonFlags): void {
-  const { checkExec, checkExecTimeout, checkExecConcurrency, checkRollbackAfter, timeout } = flags;
-  requireCommandLine('--check-exec', checkExec);
-  if (
-    checkExec === undefined &&
-    (checkExecTimeout ?? checkExecConcurrency ?? checkRollbackAfter) !== undefined
-  ) {
-    refuseUsage('the options for --check-exec have no command to apply to', 'add --check-exec');
-  }
-  if (flags.alertTest && !flags.alertUrl)
-    refuseUsage('--alert-test has no webhook', 'set RMQTX_ALERT_URL or --alert-url');
-  requireTimeouts(timeout, checkExecTimeout);
+    if (!served && !interrupted.aborted) throw away;
+    return monitor.answers;
+  });
+  await printRow(formatOf(command), { ...answers, ...mode.left });
+  setExitCode();
 }

@@ -1,70 +1,44 @@
-import type { Check, Handle } from '../../broker/producer.js';
 import { actionForCheck } from '../../model/check-rule.js';
-import { asRmqtxError, type RmqtxError } from '../../model/errors.js';
+import { asRmqtxError } from '../../model/errors.js';
 import { attemptIn, isMarker } from '../../model/marker.js';
 import type { EventState } from '../../model/state.js';
 import type { Context } from '../context.js';
 import { end, type Settled, settle } from '../settle/settle.js';
-import type { Answer, AnswerReason, Observer } from './notices.js';
+import type { Half, Question, Reply } from './checker.js';
+import { type AnswerReason, LAST_CHECKS } from './notices.js';
 
-/** A check without its half's body, which a long queue couldn't afford to keep. */
-export interface Question {
-  readonly topic: string;
-  readonly key: string;
+export interface LedgerHalf extends Half {
   readonly messageId: string;
-  readonly broker: string | undefined;
-  readonly handle: Handle;
-  readonly checksLeft: number | undefined;
-  readonly arrivedMs: number;
 }
 
-/** With this few checks left, a half is close to being discarded. */
-export const LAST_CHECKS = 2;
+type Asked = Question<LedgerHalf>;
 
-export function questionFrom(
-  { half, broker, handle, checks }: Check,
-  checkMax: number,
-  arrivedMs: number,
-): Question {
-  const checksLeft = checks === undefined ? undefined : Math.max(0, checkMax - checks);
-  return {
-    topic: half.topic,
-    key: half.keys,
-    messageId: half.messageId,
-    broker,
-    handle,
-    checksLeft,
-    arrivedMs,
-  };
-}
-
-type Reply = (question: Question, answer: Answer['answer'], reason: AnswerReason, error?: RmqtxError) => void;
-
-/** Answers a batch of checks, each exactly once, and never throws: what can't be decided is `unknown`. */
+/** Answers a batch of checks from the ledger. What can't be decided is `unknown`. */
 export async function answerChecks(
   context: Context,
-  questions: readonly Question[],
-  observe: Observer,
+  questions: readonly Asked[],
+  replyNow: Reply<LedgerHalf>,
 ): Promise<void> {
   const open = new Set(questions);
-  const reply: Reply = (question, answer, reason, error) => {
-    if (!open.delete(question)) return;
-    const { topic, key, checksLeft, arrivedMs } = question;
-    const latencyMs = context.clock.elapsedMs() - arrivedMs;
-    observe({ kind: 'answer', topic, key, answer, reason, checksLeft, latencyMs, error });
+  const reply: Reply<LedgerHalf> = (question, reason, error) => {
+    if (open.delete(question)) replyNow(question, reason, error);
   };
   for (const question of questions) {
     if (attemptIn(question.messageId, context.ledger.id) !== undefined) continue;
-    reply(question, 'unknown', isMarker(question.messageId) ? 'other-ledger' : 'no-marker');
+    reply(question, isMarker(question.messageId) ? 'other-ledger' : 'no-marker');
   }
   try {
     if (open.size > 0) await answerOurs(context, [...open], reply);
   } catch (error) {
-    for (const question of open) reply(question, 'unknown', 'ledger-unreadable', asRmqtxError(error));
+    for (const question of open) reply(question, 'ledger-unreadable', asRmqtxError(error));
   }
 }
 
-async function answerOurs(context: Context, questions: readonly Question[], reply: Reply): Promise<void> {
+async function answerOurs(
+  context: Context,
+  questions: readonly Asked[],
+  reply: Reply<LedgerHalf>,
+): Promise<void> {
   const { ledger } = context;
   const attempts = questions.map(({ messageId }) => attemptIn(messageId, ledger.id) as number);
   const events = await ledger.events.find(questions);
@@ -73,18 +47,18 @@ async function answerOurs(context: Context, questions: readonly Question[], repl
   const past = new Set(history.map(({ attempt }) => attempt));
   const nowMs = await ledger.db.nowMs();
 
-  const rollBack = async (question: Question, reason: AnswerReason): Promise<void> => {
+  const rollBack = async (question: Asked, reason: AnswerReason): Promise<void> => {
     const result = await end(question.handle, 'rollback');
-    reply(question, 'rollback', reason, result.kind === 'failed' ? result.error : undefined);
+    reply(question, reason, result.kind === 'failed' ? result.error : undefined);
   };
   const rollbacks: Promise<void>[] = [];
-  const toFence: [Question, EventState][] = [];
-  const toSettle: [Question, EventState][] = [];
+  const toFence: [Asked, EventState][] = [];
+  const toSettle: [Asked, EventState][] = [];
   for (const [index, question] of questions.entries()) {
     const attempt = attempts[index] as number;
     const event = events[index];
     const action = actionForCheck({ attempt, event, superseded: past.has(attempt) }, nowMs);
-    if (action.kind === 'unknown') reply(question, 'unknown', action.reason);
+    if (action.kind === 'unknown') reply(question, action.reason);
     else if (action.kind === 'rollback') rollbacks.push(rollBack(question, action.reason));
     else (action.kind === 'fence' ? toFence : toSettle).push([question, event as EventState]);
   }
@@ -95,9 +69,7 @@ async function answerOurs(context: Context, questions: readonly Question[], repl
     const { moved } = await ledger.writer.write({ moves });
     await Promise.all(
       toFence.map(([question], index) =>
-        moved[index]?.kind === 'moved'
-          ? rollBack(question, 'fenced')
-          : reply(question, 'unknown', 'overtaken'),
+        moved[index]?.kind === 'moved' ? rollBack(question, 'fenced') : reply(question, 'overtaken'),
       ),
     );
   }
@@ -112,9 +84,9 @@ async function answerOurs(context: Context, questions: readonly Question[], repl
   );
   for (const [index, [question]] of toSettle.entries()) {
     const result = results[index] as Settled;
-    if (result.kind === 'seen') reply(question, 'rollback', 'already-delivered');
-    else if (result.kind === 'failed') reply(question, 'unknown', 'cannot-settle', result.error);
-    else if (result.kind !== 'committed') reply(question, 'unknown', 'claimed');
-    else reply(question, 'commit', result.verified ? 'committed' : 'committed-unverified');
+    if (result.kind === 'seen') reply(question, 'already-delivered');
+    else if (result.kind === 'failed') reply(question, 'cannot-settle', result.error);
+    else if (result.kind !== 'committed') reply(question, 'claimed');
+    else reply(question, result.verified ? 'committed' : 'committed-unverified');
   }
 }

@@ -1,4 +1,4 @@
-import { asRmqtxError, messageOf } from '../../model/errors.js';
+import { messageOf } from '../../model/errors.js';
 import type { BusinessEvent } from '../../model/event.js';
 import type { Decision } from '../../model/script.js';
 import type { EventState, State } from '../../model/state.js';
@@ -20,7 +20,6 @@ interface Backoff {
   readonly pauseMs: number;
 }
 
-const TICK_MS = 500;
 const FIRST_PAUSE_MS = 5000;
 const LONGEST_PAUSE_MS = 300_000;
 
@@ -36,16 +35,6 @@ export class HeldKeys {
     private readonly options: HeldKeyOptions,
     private readonly observe: Observer,
   ) {}
-
-  async run(signal: AbortSignal): Promise<void> {
-    const { clock } = this.context;
-    while (!signal.aborted) {
-      await this.round(signal).catch((error: unknown) =>
-        this.observe({ kind: 'trouble', task: 'deciding held keys', error: asRmqtxError(error) }),
-      );
-      await clock.sleep(TICK_MS, signal);
-    }
-  }
 
   async round(signal: AbortSignal): Promise<void> {
     const { events, db } = this.context.ledger;

@@ -1,9 +1,8 @@
 import { expect, test } from 'vitest';
 import { parseKeyFrom } from '../../../src/inspect/key-from.js';
 import { Judge } from '../../../src/jobs/check/stand-in/judge.js';
-import { questionAbout } from '../../../src/jobs/check/stand-in/question.js';
-import { reasonForRows } from '../../../src/jobs/check/stand-in/rule.js';
-import { prepareTable } from '../../../src/jobs/check/stand-in/table.js';
+import { serviceHalf } from '../../../src/jobs/check/stand-in/service.js';
+import { prepareTable, reasonForRows } from '../../../src/jobs/check/stand-in/table.js';
 import { RmqtxError } from '../../../src/model/errors.js';
 import { CLAIM_MS } from '../../../src/model/state.js';
 import { systemClock } from '../../../src/util/clock.js';
@@ -32,10 +31,14 @@ function world(policy = {}) {
   };
   const askTable = async (keys) =>
     new Map(keys.map((key) => [key, { key, reason: key.startsWith('order') ? 'committed' : 'no-row' }]));
+  const brokers = { nowMs: async () => NOW_MS };
   const clock = { nowMs: () => NOW_MS, elapsedMs: () => state.elapsedMs };
-  const judge = new Judge({ topic: 'Orders', keyFrom, reader, askTable, clock }, { minAgeMs: 0, ...policy });
+  const judge = new Judge(
+    { topic: 'Orders', keyFrom, reader, brokers, askTable, clock },
+    { minAgeMs: 0, ...policy },
+  );
   const rule = async (...halves) =>
-    [...(await judge.rule(halves.map((half) => questionAbout(half, keyFrom)))).values()].map(
+    [...(await judge.rule(halves.map((half) => serviceHalf(half, keyFrom)))).values()].map(
       ({ reason }) => reason,
     );
   return { state, judge, rule };

@@ -1,17 +1,20 @@
-import type { Direct } from '../../../broker/cluster.js';
-import type { Producer } from '../../../broker/producer.js';
+import { createHash } from 'node:crypto';
+import type { Cluster } from '../../../broker/cluster.js';
+import type { Message } from '../../../broker/message.js';
+import type { Database } from '../../../db/database.js';
 import type { KeyFrom } from '../../../inspect/key-from.js';
-import type { Clock } from '../../../util/clock.js';
+import type { Ports } from '../../context.js';
+import type { Half } from '../checker.js';
 import type { AskTable } from './table.js';
 
 /** The service that is stood in for, and the ways to reach its cluster and its table. */
-export interface Service extends Direct {
+export interface Service extends Ports {
+  readonly cluster: Cluster;
   readonly topic: string;
   readonly group: string;
   readonly keyFrom: KeyFrom;
+  readonly db: Database;
   readonly askTable: AskTable;
-  readonly producer: Producer;
-  readonly clock: Clock;
 }
 
 export interface Policy {
@@ -25,7 +28,27 @@ export interface Policy {
   readonly retireOtherContent?: boolean;
 }
 
-/** The brokers that hold the topic. Throws TOPIC_NOT_FOUND. */
-export async function brokersOf({ reader, topic }: Service): Promise<string[]> {
-  return [...new Set((await reader.queues(topic)).map(({ broker }) => broker))];
+export interface ServiceHalf extends Half {
+  readonly keys: readonly string[];
+  readonly messageId: string;
+  readonly content: string | undefined;
+  readonly bornMs: number;
+}
+
+export function serviceHalf(half: Message, keyFrom: KeyFrom): ServiceHalf {
+  const { topic, tag, messageId, bornMs } = half;
+  const keys = keyFrom(half);
+  return { topic, key: keys.join(' '), keys, tag, messageId, content: contentOf(half), bornMs };
+}
+
+/** A digest of tag and body; none if the body can't be decompressed. */
+export function contentOf(message: Message): string | undefined {
+  try {
+    return createHash('sha256')
+      .update(`${message.tag ?? ''}\x02`)
+      .update(message.body)
+      .digest('base64');
+  } catch {
+    return undefined;
+  }
 }

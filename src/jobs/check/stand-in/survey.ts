@@ -1,44 +1,60 @@
-import type { HalfRecord } from '../../../broker/reader.js';
+import { findCheckers } from '../../../inspect/checkers.js';
+import { brokersFor, readDiscarded, readPending } from '../../../inspect/halves.js';
+import type { AnswerReason } from '../reasons.js';
 import { Judge } from './judge.js';
-import { type Question, questionAbout } from './question.js';
-import type { Reason, Ruling } from './rule.js';
-import { brokersOf, type Policy, type Service } from './service.js';
+import { type Policy, type Service, type ServiceHalf, serviceHalf } from './service.js';
 
-type Listing = 'pendingHalves' | 'discardedHalves';
+const MAY_BE_OWED: readonly AnswerReason[] = ['committed', 'database-down', 'topic-unreadable'];
 
-/** The service's halves on its topic. */
-export async function* halvesOf(service: Service, list: Listing): AsyncIterable<HalfRecord> {
-  for (const broker of await brokersOf(service)) {
-    for await (const record of service.reader[list](broker, service.topic)) {
-      if (record.group === service.group) yield record;
+/** The service's pending or discarded halves on its topic. */
+export async function halvesOf(
+  service: Service,
+  read = readPending,
+  signal?: AbortSignal,
+  brokers?: Iterable<string>,
+) {
+  const { topic, group, keyFrom } = service;
+  const halves: ServiceHalf[] = [];
+  for (const broker of brokers ?? (await brokersFor(service, topic))) {
+    for await (const { half } of read(service, broker, { topic, group, signal })) {
+      halves.push(serviceHalf(half, keyFrom));
     }
   }
+  return halves;
 }
 
-/** The answers that those halves would get now. */
-export async function previewAnswers(
+/** The client ids of a group's producers. */
+export async function membersOf(
   service: Service,
-  policy: Policy,
-  list: Listing,
-  signal?: AbortSignal,
-): Promise<Map<Question, Ruling>> {
-  const questions: Question[] = [];
-  for await (const { half } of halvesOf(service, list)) {
-    if (signal?.aborted) break;
-    questions.push(questionAbout(half, service.keyFrom));
-  }
-  return new Judge(service, policy).rule(questions, signal);
-}
-
-const MAY_BE_OWED: readonly Reason[] = ['committed', 'database-down', 'topic-unreadable'];
-
-/** Keys that the broker gave up on, and that may still be owed. No check comes for them until a resume. */
-export async function owedDiscards(
-  service: Service,
-  policy: Policy,
-  signal?: AbortSignal,
+  brokers: readonly string[],
+  group = service.group,
 ): Promise<string[]> {
-  const rulings = await previewAnswers(service, { ...policy, minAgeMs: 0 }, 'discardedHalves', signal);
-  const owed = [...rulings.values()].filter(({ reason }) => MAY_BE_OWED.includes(reason));
-  return [...new Set(owed.map(({ key }) => key))];
+  const { checkers } = await findCheckers(service, brokers, [group]);
+  return checkers.map(({ clientId }) => clientId).sort();
+}
+
+/** Of halves that the broker gave up on, those that may still be owed. No check comes for them until a resume. */
+export async function stillOwed(
+  service: Service,
+  policy: Policy,
+  halves: readonly ServiceHalf[],
+  signal?: AbortSignal,
+) {
+  const rulings = await new Judge(service, { ...policy, minAgeMs: 0 }).rule(halves, signal);
+  const owed = [...rulings].filter(([, { reason }]) => MAY_BE_OWED.includes(reason));
+  return [...new Map(owed.map(([half, { key }]) => [key, { ...half, key }])).values()];
+}
+
+export async function owedDiscards(service: Service, policy: Policy, signal?: AbortSignal) {
+  return stillOwed(service, policy, await halvesOf(service, readDiscarded, signal), signal);
+}
+
+/** What a stand-in would find and answer now. */
+export async function previewAnswers(service: Service, policy: Policy) {
+  const online = await membersOf(service, await brokersFor(service, service.topic));
+  const rulings = await new Judge(service, policy).rule(await halvesOf(service));
+  const answers = [...rulings].map(([half, ruling]) => ({ ...half, ...ruling }));
+  const pending = new Set(answers.map(({ key }) => key));
+  const discarded = (await owedDiscards(service, policy)).filter(({ key }) => !pending.has(key));
+  return { online, answers, discarded };
 }

@@ -1,9 +1,16 @@
-import type { Database, UserStatement } from '../../../db/database.js';
+import type { Database, TextRow, UserStatement } from '../../../db/database.js';
 import { bindUserSql, prepareUserSql } from '../../../db/user-sql.js';
 import { asRmqtxError, at, RmqtxError } from '../../../model/errors.js';
 import type { Clock } from '../../../util/clock.js';
 import { withDeadline } from '../../../util/deadline.js';
-import { type Ruling, reasonForRows } from './rule.js';
+import type { AnswerReason } from '../reasons.js';
+
+export interface Ruling {
+  readonly reason: AnswerReason;
+  /** The business key; all the candidates, joined by spaces, until the table has picked one. */
+  readonly key: string;
+  readonly error?: RmqtxError;
+}
 
 /** Rules on each key by the service's own table. It never throws. */
 export type AskTable = (keys: Iterable<string>, signal?: AbortSignal) => Promise<Map<string, Ruling>>;
@@ -49,4 +56,26 @@ export async function prepareTable(db: Database, sql: string, clock: Clock): Pro
     }
     return rulings;
   };
+}
+
+/** What the rows of the user's query say about a key. */
+export function reasonForRows(key: string, rows: readonly TextRow[]): AnswerReason {
+  const [row, another] = rows;
+  if (row === undefined) return 'no-row';
+  if (another !== undefined) return 'several-rows';
+  // A database may match loosely: by case, by trailing spaces, or as floating-point numbers.
+  if (row[0] !== key) return 'other-key';
+  const decision = row.length === 1 ? 'commit' : row[1]?.toLowerCase();
+  if (decision === 'commit') return 'committed';
+  return decision === 'rollback' ? 'rolled-back' : 'undecided';
+}
+
+/** A message may carry several keys, such as an order's and a customer's. The one with a row is its own. */
+export function rulingAmong(candidates: readonly Ruling[]): Ruling {
+  const key = candidates.map((each) => each.key).join(' ');
+  const known = candidates.filter(({ reason }) => reason !== 'no-row');
+  const failed = known.find(({ error }) => error !== undefined);
+  if (failed !== undefined) return failed;
+  if (known.length > 1) return { key, reason: 'several-keys' };
+  return known[0] ?? { key, reason: candidates.length === 0 ? 'no-key' : 'no-row' };
 }

@@ -1,18 +1,20 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Alerts } from '../../../src/jobs/check/alerts.js';
-import { systemClock } from '../../../src/util/clock.js';
+import { CheckMonitor } from '../../src/jobs/check/monitoring.js';
+import { Monitor } from '../../src/monitor/monitor.js';
+import { systemClock } from '../../src/util/clock.js';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
 function collect() {
   const raised = [];
-  const alerts = new Alerts(systemClock, async ({ kind, count, events }) => {
-    raised.push([kind, count, events.length]);
-  });
+  const log = ({ event, fields }) =>
+    event === 'alert' && raised.push([fields.kind, fields.count, fields.events.length]);
+  const monitor = new Monitor({ log, alertUrl: '' }, systemClock);
+  const alerts = new CheckMonitor(monitor);
   const check = (key, checksLeft, reason = 'held', answer = 'unknown') =>
     alerts.observe({ kind: 'answer', topic: 'T', key, answer, reason, checksLeft, latencyMs: 0 });
-  return { raised, alerts, check };
+  return { raised, monitor, alerts, check };
 }
 
 test('a storm is one alert a minute, and an event counts once', async () => {
@@ -33,12 +35,12 @@ test('a storm is one alert a minute, and an event counts once', async () => {
 });
 
 test('only our own unanswered halves on their last checks count, and closing raises them', async () => {
-  const { raised, alerts, check } = collect();
+  const { raised, monitor, check } = collect();
   check('early', 3);
   check('uncounted', undefined);
   check('theirs', 0, 'other-ledger');
   check('answered', 0, 'committed', 'commit');
   check('ours', 2);
-  await alerts.close();
+  await monitor.close();
   expect(raised).toEqual([['near-limit', 1, 1]]);
 });
