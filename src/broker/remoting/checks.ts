@@ -18,17 +18,20 @@ const MAX_CACHED_TEMPLATES = 1000;
 
 /** Has connections of its own, since a broker registers the connection and not the client. */
 export class RemotingCheckFeed implements CheckFeed {
-  readonly clientId = `${hostname()}@rmqtx-${process.pid}-${randomUUID().slice(0, 8)}`;
-  private readonly nameServers: NameServers;
-  private readonly options: ClusterOptions;
+  readonly clientId: string;
   private readonly masters: Masters;
   private readonly members = new WeakMap<Connection, { broker: string; groups: Set<string> }>();
   private readonly templates = new Map<string, EndTemplates>();
   private brokers: readonly BrokerInfo[] = [];
+  private topics: readonly string[] = [];
 
-  constructor(nameServers: NameServers, options: ClusterOptions, onCheck: (check: Check) => void) {
-    this.nameServers = nameServers;
-    this.options = options;
+  constructor(
+    private readonly nameServers: NameServers,
+    private readonly options: ClusterOptions,
+    onCheck: (check: Check) => void,
+    role?: string,
+  ) {
+    this.clientId = `${hostname()}@rmqtx-${process.pid}-${randomUUID().slice(0, 8)}${role ? `-${role}` : ''}`;
     const onRequest = (request: Frame, connection: Connection): void => {
       const check = request.code === REQUEST.check ? this.read(request, connection) : undefined;
       if (check !== undefined) onCheck(check);
@@ -40,8 +43,11 @@ export class RemotingCheckFeed implements CheckFeed {
     const groups = new Set(subscriptions.map(({ group }) => group));
     const joined: string[] = [];
     const failures: RmqtxError[] = [];
+    const failed: [broker: string, RmqtxError][] = [];
+    if (subscriptions.length > 0)
+      this.topics = [...new Set(subscriptions.flatMap(({ topic }) => topic || []))];
     try {
-      this.brokers = await this.nameServers.brokers();
+      this.brokers = await this.nameServers.brokers(this.topics);
       if (this.brokers.length === 0) failures.push(noBrokers());
     } catch (error) {
       // The brokers known so far still need their heartbeat.
@@ -51,15 +57,26 @@ export class RemotingCheckFeed implements CheckFeed {
       this.brokers.map(({ name }) =>
         this.join(name, groups).then(
           () => joined.push(name),
-          (error) => failures.push(asRmqtxError(error)),
+          (error) => failed.push([name, asRmqtxError(error)]),
         ),
       ),
     );
+    const matters = failed.length > 0 && joined.length > 0 ? await this.relevance() : () => true;
+    failures.push(...failed.flatMap(([name, error]) => (matters(name) ? error : [])));
     return { joined: joined.sort(), failures };
   }
 
   async close(): Promise<void> {
     this.masters.close();
+  }
+
+  /** Several clusters are listed while some topic has no route. Then only a broker that holds a topic is missed. */
+  private async relevance(): Promise<(broker: string) => boolean> {
+    if (new Set(this.brokers.map(({ cluster }) => cluster)).size === 1) return () => true;
+    const routes = await Promise.all(
+      this.topics.map((topic) => this.nameServers.routes(topic).catch(() => [])),
+    );
+    return (broker) => routes.flat(2).some(({ brokerName }) => brokerName === broker);
   }
 
   private async join(broker: string, groups: ReadonlySet<string>): Promise<void> {
