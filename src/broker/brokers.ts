@@ -6,6 +6,19 @@ export interface BrokerInfo {
   readonly cluster: string;
   /** The master's address as advertised; absent while only slaves are up. */
   readonly address: string | undefined;
+  /** The advertised addresses of its other replicas. */
+  readonly slaves: readonly string[];
+}
+
+/** How a master is configured to copy its log. Each count includes the master. */
+export interface Replication {
+  /** Who chooses the master: nobody, a controller, or the replicas themselves. */
+  readonly kind: 'fixed' | 'controller' | 'dledger';
+  readonly replicas: number;
+  /** How many hold a message before the master acknowledges it, while all are up. */
+  readonly acks: number;
+  /** With fewer up than this, sends fail. */
+  readonly leastAcks: number;
 }
 
 /** The few settings that rmqtx needs. The broker's full reply holds its admin password. */
@@ -20,6 +33,8 @@ export interface BrokerSettings {
   readonly rejectsTransactions: boolean;
   readonly rocksDbTransactions: boolean;
   readonly flushDiskType: string;
+  readonly maxMessageBytes: number;
+  readonly replication: Replication;
   /** The broker's messageDelayLevel, as written. */
   readonly delayLevels?: string;
 }
@@ -41,6 +56,10 @@ export interface Brokers {
   settings(broker: string): Promise<BrokerSettings>;
   /** The broker's wall clock, where it tells. */
   nowMs(broker: string): Promise<number | undefined>;
+  /** How many bytes of log the master has written, or with `slave`, how many that replica has copied. */
+  logEnd(broker: string, slave?: string): Promise<number>;
+  /** Whether the name servers keep senders away from the broker, as an operator has them do for maintenance. */
+  isDrained(broker: string): Promise<boolean>;
   producers(broker: string, group: string): Promise<readonly ProducerConnection[]>;
   /** Starts the checks for a half again. The broker doesn't deduplicate: twice makes two halves. */
   resumeHalf(record: HalfRecord): Promise<void>;

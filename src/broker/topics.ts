@@ -10,14 +10,16 @@ export interface TopicConfig {
 }
 
 export interface Topics {
-  /** Users' topics only. */
+  /** Users' topics only, of every cluster behind the name servers. */
   list(): Promise<readonly string[]>;
   config(broker: string, topic: string): Promise<TopicConfig | undefined>;
+  /** Every topic of the broker, RocketMQ's own included. */
+  configs(broker: string): Promise<ReadonlyMap<string, TopicConfig>>;
   /** Overwrites type, queue counts and permissions without asking: read the config first. */
   put(broker: string, topic: string, config: TopicConfig): Promise<void>;
   /** The brokers that every reachable name server lists for the topic, with their write queue counts. */
   route(topic: string): Promise<ReadonlyMap<string, number>>;
-  /** From every master, then from every name server. */
+  /** From every master of the clusters that hold it, then from every name server. */
   delete(topic: string): Promise<void>;
   /** Throws PERMISSION_DENIED without Pub on the topic. It sends no message; ACL 1.0 always passes. */
   requirePublish(broker: string, topic: string): Promise<void>;

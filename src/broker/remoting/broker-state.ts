@@ -4,6 +4,7 @@ import { REQUEST } from './codes.js';
 import { jsonBody } from './frame.js';
 import { malformed } from './malformed.js';
 import type { Masters } from './masters.js';
+import { replicationOf } from './replication.js';
 import type { NameServers } from './name-servers.js';
 import type { LogSource, ReplicaStatus, Table } from './readable.js';
 
@@ -34,6 +35,9 @@ export async function readSettings(masters: Masters, broker: string): Promise<Br
     rocksDbTransactions:
       value('transRocksDBEnable') === 'true' && value('transWriteOriginTransHalfEnable') === 'false',
     flushDiskType: value('flushDiskType') === 'SYNC_FLUSH' ? 'SYNC_FLUSH' : 'ASYNC_FLUSH',
+    maxMessageBytes: number('maxMessageSize'),
+    replication: replicationOf(value),
+    delayLevels: /^messageDelayLevel=([\w ]+)/m.exec(text)?.[1],
   };
 }
 

@@ -1,7 +1,7 @@
 import type { BrokerInfo, BrokerSettings, Brokers, ProducerConnection } from '../brokers.js';
 import type { HalfRecord } from '../reader.js';
 import { ping, readRuntime, readSettings } from './broker-state.js';
-import { REPLY, REQUEST } from './codes.js';
+import { PERMISSION, REPLY, REQUEST } from './codes.js';
 import { jsonBody } from './frame.js';
 import type { Masters } from './masters.js';
 import type { NameServers } from './name-servers.js';
@@ -35,6 +35,21 @@ export class RemotingBrokers implements Brokers {
     const [days = 0, hours = 0, minutes = 0, seconds = Number.NaN] = parts;
     const nowMs = Number(bootTimestamp) + (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000 + 500;
     return Number.isNaN(nowMs) ? undefined : nowMs;
+  }
+
+  async logEnd(broker: string, slave?: string): Promise<number> {
+    const reply = await (slave === undefined
+      ? this.masters.askShared(broker, REQUEST.runtimeInfo)
+      : this.masters.askSlave(broker, slave, REQUEST.runtimeInfo));
+    return Number(jsonBody<{ table?: Record<string, string> }>(reply).table?.commitLogMaxOffset);
+  }
+
+  /** Every broker has a topic of its own name, whose route shows the broker's permission. */
+  async isDrained(broker: string): Promise<boolean> {
+    const { read, write } = PERMISSION;
+    return (await this.nameServers.routes(broker))
+      .flat()
+      .some(({ perm }) => (perm & (read | write)) === read);
   }
 
   async producers(broker: string, producerGroup: string): Promise<readonly ProducerConnection[]> {

@@ -60,15 +60,14 @@ export class Masters {
   }
 
   /** Throws unless the reply is a success or accepted. */
-  async ask(broker: string, code: number, fields: Fields = {}, options: AskOptions = {}): Promise<Frame> {
-    for (let tries = 0; ; tries++) {
-      const connection = this.connection(broker);
-      const reply = await connection.request(code, fields, options.body, options.timeoutMs);
-      if (reply.code === REPLY.ok || isAccepted(reply, options)) return reply;
-      const pauseMs = isTooEarly(code, reply) ? RETRY_PAUSES_MS[tries] : undefined;
-      if (pauseMs === undefined) throw refusal(connection.target, { code, fields }, reply);
-      await systemClock.sleep(pauseMs, this.closing.signal);
-    }
+  ask(broker: string, code: number, fields: Fields = {}, options: AskOptions = {}): Promise<Frame> {
+    return this.askOn(() => this.connection(broker), code, fields, options);
+  }
+
+  /** On a connection of its own, which lasts for this request. */
+  async askSlave(broker: string, advertised: string, code: number): Promise<Frame> {
+    const connection = new Connection(this.targetOf(`a slave of ${broker}`, advertised), this.options);
+    return this.askOn(() => connection, code, {}, {}).finally(() => connection.close());
   }
 
   /** For a request that costs the broker much. One is out at a time, and all who ask meanwhile share the next. */
@@ -88,6 +87,22 @@ export class Masters {
   close(): void {
     this.closing.abort();
     for (const connection of this.connections.values()) connection.close();
+  }
+
+  private async askOn(
+    connect: () => Connection,
+    code: number,
+    fields: Fields,
+    options: AskOptions,
+  ): Promise<Frame> {
+    for (let tries = 0; ; tries++) {
+      const connection = connect();
+      const reply = await connection.request(code, fields, options.body, options.timeoutMs);
+      if (reply.code === REPLY.ok || isAccepted(reply, options)) return reply;
+      const pauseMs = isTooEarly(code, reply) ? RETRY_PAUSES_MS[tries] : undefined;
+      if (pauseMs === undefined) throw refusal(connection.target, { code, fields }, reply);
+      await systemClock.sleep(pauseMs, this.closing.signal);
+    }
   }
 
   /** After a failover the old master may stay connected, as a slave. */
@@ -111,11 +126,15 @@ export class Masters {
         hint: 'start its master, and check its namesrvAddr',
       });
     }
+    return this.targetOf(`broker ${broker}`, advertised);
+  }
+
+  private targetOf(name: string, advertised: string): Target {
     const address = mapAddress(advertised, this.options.addressMap);
     return {
       address,
       advertised,
-      label: `broker ${broker} at ${address}${address === advertised ? '' : ` (advertised as ${advertised})`}`,
+      label: `${name} at ${address}${address === advertised ? '' : ` (advertised as ${advertised})`}`,
       hint: `check that it is running. Behind Docker or NAT, set its brokerIP1 to an address that this machine can reach, or add --address-map ${advertised}=HOST:PORT`,
     };
   }

@@ -197,7 +197,8 @@ export class NameServers {
       const address = masterOf(broker);
       if (address === undefined) this.masters.delete(broker.brokerName);
       else this.masters.set(broker.brokerName, address);
-      return { name: broker.brokerName, cluster: broker.cluster, address };
+      const slaves = Object.values(broker.brokerAddrs ?? {}).filter((each) => each !== address);
+      return { name: broker.brokerName, cluster: broker.cluster, address, slaves };
     });
   }
 }

@@ -67,7 +67,7 @@ function denial(target: Target, asked: Asked, remark: string): RmqtxError {
 
 function grantFor(asked: Asked): string {
   const topic = `Topic:${topicOf(asked)}`;
-  const group = `Group:${asked.fields.consumerGroup ?? asked.fields.group}`;
+  const group = `Group:${asked.fields.consumerGroup ?? asked.fields.group ?? asked.fields.groupName}`;
   switch (asked.code) {
     case REQUEST.send:
     case REQUEST.end:
@@ -85,6 +85,12 @@ function grantFor(asked: Asked): string {
       return `Delete on ${topic} (an admin account under ACL 1.0)`;
     case REQUEST.resumeHalf:
       return `Update on ${topic}`;
+    case REQUEST.allGroups:
+      return 'List on Group:*';
+    case REQUEST.allTopicConfigs:
+      return 'List on Topic:*';
+    case REQUEST.deleteGroup:
+      return `Delete on ${group} (an admin account under ACL 1.0)`;
     case REQUEST.groupConfig:
       return `Get on ${group}`;
     case REQUEST.putGroup:

@@ -26,14 +26,12 @@ export class RemotingTopics implements Topics {
 
   async config(broker: string, topic: string): Promise<TopicConfig | undefined> {
     const found = await this.storedTopic(broker, topic);
-    if (found === undefined) return undefined;
-    return {
-      type: found.attributes?.['message.type'],
-      readQueues: found.readQueueNums,
-      writeQueues: found.writeQueueNums,
-      readable: (found.perm & PERMISSION.read) !== 0,
-      writable: (found.perm & PERMISSION.write) !== 0,
-    };
+    return found && configOf(found);
+  }
+
+  async configs(broker: string): Promise<ReadonlyMap<string, TopicConfig>> {
+    const all = Object.entries(await this.storedTopics(broker));
+    return new Map(all.map(([topic, stored]) => [topic, configOf(stored)]));
   }
 
   async put(broker: string, topic: string, config: TopicConfig): Promise<void> {
@@ -48,7 +46,10 @@ export class RemotingTopics implements Topics {
       topicFilterType: stored?.topicFilterType ?? 'SINGLE_TAG',
       topicSysFlag: stored?.topicSysFlag ?? 0,
       order: stored?.order ?? false,
-      attributes: config.type && `+message.type=${config.type}`,
+      attributes:
+        config.type === (stored && configOf(stored).type)
+          ? undefined
+          : config.type && `+message.type=${config.type}`,
     });
   }
 
@@ -65,9 +66,11 @@ export class RemotingTopics implements Topics {
   }
 
   async delete(topic: string): Promise<void> {
-    const brokers = await this.nameServers.brokers();
+    const brokers = await this.nameServers.brokers([topic]);
     await Promise.all(brokers.map(({ name }) => this.masters.ask(name, REQUEST.deleteTopic, { topic })));
-    await this.nameServers.ask(REQUEST.deleteRoute, { topic });
+    for (const clusterName of new Set(brokers.map(({ cluster }) => cluster))) {
+      await this.nameServers.ask(REQUEST.deleteRoute, { topic, clusterName });
+    }
   }
 
   async requirePublish(broker: string, topic: string): Promise<void> {
@@ -77,17 +80,29 @@ export class RemotingTopics implements Topics {
     await this.masters.ask(broker, REQUEST.end, fields, { accept: [REPLY.systemError] });
   }
 
-  /** On 5.x the result always has a type. 4.9 has none, and can only list all its topics. */
+  /** 4.9 can only list all its topics. */
   private async storedTopic(broker: string, topic: string): Promise<StoredTopic | undefined> {
     const accept = [REPLY.noTopic, REPLY.unsupported];
     const reply = await this.masters.ask(broker, REQUEST.topicConfig, { topic }, { accept });
     if (reply.code === REPLY.noTopic) return undefined;
-    if (reply.code === REPLY.ok) {
-      const stored = jsonBody<StoredTopic>(reply);
-      return { ...stored, attributes: { 'message.type': 'NORMAL', ...stored.attributes } };
-    }
-    const all = await this.masters.ask(broker, REQUEST.allTopicConfigs);
-    const { topicConfigTable = {} } = jsonBody<{ topicConfigTable?: Record<string, StoredTopic> }>(all);
-    return Object.hasOwn(topicConfigTable, topic) ? topicConfigTable[topic] : undefined;
+    if (reply.code === REPLY.ok) return { attributes: {}, ...jsonBody<StoredTopic>(reply) };
+    const all = await this.storedTopics(broker);
+    return Object.hasOwn(all, topic) ? all[topic] : undefined;
   }
+
+  private async storedTopics(broker: string): Promise<Record<string, StoredTopic>> {
+    const reply = await this.masters.askShared(broker, REQUEST.allTopicConfigs);
+    return jsonBody<{ topicConfigTable?: Record<string, StoredTopic> }>(reply).topicConfigTable ?? {};
+  }
+}
+
+function configOf({ attributes, readQueueNums, writeQueueNums, perm }: StoredTopic): TopicConfig {
+  return {
+    // Only 4.9 has no attributes.
+    type: attributes && (attributes['message.type'] ?? 'NORMAL'),
+    readQueues: readQueueNums,
+    writeQueues: writeQueueNums,
+    readable: (perm & PERMISSION.read) !== 0,
+    writable: (perm & PERMISSION.write) !== 0,
+  };
 }
