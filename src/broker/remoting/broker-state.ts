@@ -4,9 +4,9 @@ import { REQUEST } from './codes.js';
 import { jsonBody } from './frame.js';
 import { malformed } from './malformed.js';
 import type { Masters } from './masters.js';
-import { replicationOf } from './replication.js';
 import type { NameServers } from './name-servers.js';
 import type { LogSource, ReplicaStatus, Table } from './readable.js';
+import { replicationOf } from './replication.js';
 
 /** Leaving a group that we never joined needs no grant, yet tests the address and the secret. */
 export async function ping(masters: Masters, broker: string): Promise<void> {

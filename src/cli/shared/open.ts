@@ -43,7 +43,7 @@ export async function withCluster<Result>(
 }
 
 async function ledgerOf(command: Command, create: boolean): Promise<Ledger> {
-  return (await import('../../store/ledger/ledger.js')).openLedger(settingsOf(command).ledger, create);
+  return (await import('../../store/ledger/ledger.js')).openLedger(settingsOf(command), create);
 }
 
 /** Opens the ledger alone, so that it can be read while the broker is down. */

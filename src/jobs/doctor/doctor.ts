@@ -16,6 +16,7 @@ import { checkTopic } from './topic.js';
 
 export interface DoctorOptions extends ClusterOptions {
   readonly ledger: string;
+  readonly ledgerSchema?: string;
   /** Whether the user named the ledger, so that its absence may be a slip. */
   readonly ledgerNamed?: boolean;
   /** Default: every topic that the ledger has sent to. */
@@ -64,7 +65,7 @@ export async function diagnose(
 
 async function examineLedger(options: DoctorOptions, subject: Subject, clock: Clock): Promise<Diagnosis[]> {
   try {
-    const ledger = await openLedger(options.ledger, false, clock);
+    const ledger = await openLedger(options, false, clock);
     subject.ledger = ledger;
     const { diagnoses, overdue } = await checkLedger(ledger, clock);
     subject.overdue = overdue;
