@@ -9,13 +9,15 @@ export function actionForSend(
   existing: EventState,
   payload: { contentDigest: number; propertiesDigest: number },
 ): SendAction {
+  // Nothing was published, and no half of an abandoned attempt can ever commit, so the payload may change.
+  if (existing.state === 'abandoned') return 'renew';
   if (
     existing.contentDigest !== payload.contentDigest ||
     existing.propertiesDigest !== payload.propertiesDigest
   ) {
     return 'conflict';
   }
-  if (existing.state === 'undecided' || existing.state === 'abandoned') return 'renew';
+  if (existing.state === 'undecided') return 'renew';
   return existing.state === 'committed' ? 'settle' : 'skip';
 }
 

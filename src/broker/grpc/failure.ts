@@ -36,6 +36,8 @@ const SHED = /\[(REJECTREQUEST|OVERLOAD|TIMEOUT_CLEAN_QUEUE|PCBUSY_CLEAN_QUEUE|P
 const DENIED =
   /has no permission|check signature failed|username cannot be null|User:\S+ is (not found|disabled)/;
 
+const READ_ONLY = /^no writable queue|sending message is forbidden/;
+
 const JAVA_CLASSES = /^([\w.$]+Exception: )+/;
 
 export function statusFailure(status: definitions.Status | undefined): CallFailure | undefined {
@@ -64,7 +66,7 @@ function isDenied(failure: CallFailure): boolean {
     return failure.status === GRPC.denied || failure.status === GRPC.anonymous || DENIED.test(failure.reason);
   }
   if (failure.kind !== 'status') return false;
-  if (failure.code === Code.FORBIDDEN) return failure.reason !== 'no writable queue';
+  if (failure.code === Code.FORBIDDEN) return !READ_ONLY.test(failure.reason);
   return failure.code === Code.UNAUTHORIZED || DENIED.test(failure.reason);
 }
 
@@ -82,6 +84,9 @@ function classify(failure: Sent, { topic, group }: Purpose): [ErrorCode, hint: s
   }
   if (code === Code.TOPIC_NOT_FOUND) {
     return ['TOPIC_NOT_FOUND', `create it: rmqtx topic create ${topic} --namesrv host:port`];
+  }
+  if (code === Code.MESSAGE_BODY_TOO_LARGE || code === Code.MESSAGE_PROPERTIES_TOO_LARGE) {
+    return ['BAD_INPUT', "send a smaller message, or raise the proxy's limit"];
   }
   if (code === Code.MESSAGE_PROPERTY_CONFLICT_WITH_TYPE) return ['TOPIC_MISMATCH', mismatchHint(topic)];
   if (code === Code.CONSUMER_GROUP_NOT_FOUND || failure.reason.includes('group not found')) {

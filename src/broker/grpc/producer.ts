@@ -1,5 +1,13 @@
 import type { Queue } from '../../model/queue.js';
-import type { Check, CheckFeed, HalfResult, Outgoing, Producer, SendFailure } from '../producer.js';
+import {
+  type Check,
+  type CheckFeed,
+  type HalfResult,
+  type Outgoing,
+  type Producer,
+  ReadOnlyError,
+  type SendFailure,
+} from '../producer.js';
 import { ProxyCheckFeed } from './checks.js';
 import type { Client } from './client.js';
 import { type CallFailure, explainUntyped, sendFailureKind } from './failure.js';
@@ -11,6 +19,7 @@ import { requireTransactional, routeOf } from './route.js';
 
 const { Code, MessageType, Permission, TransactionSource } = definitions;
 
+const WRITABLE = [Permission.WRITE, Permission.READ_WRITE];
 const STORED_UNSAFELY = [
   Code.MASTER_PERSISTENCE_TIMEOUT,
   Code.SLAVE_PERSISTENCE_TIMEOUT,
@@ -34,6 +43,7 @@ export class ProxyProducer implements Producer {
   async queues(topic: string): Promise<readonly Queue[]> {
     const route = await routeOf(this.client, topic);
     this.foundTopics.add(topic);
+    if (!route.some((queue) => WRITABLE.includes(queue.getPermission()))) throw new ReadOnlyError(topic);
     return route
       .filter((queue) => queue.getPermission() !== Permission.NONE)
       .map((queue) => ({ topic, broker: queue.getBroker()?.getName() ?? '', queueId: queue.getId() }));

@@ -198,6 +198,9 @@ function unsafe({ target }: Connection, { code }: Frame): RmqtxError {
 
 function failure(connection: Connection, asked: RequestTemplate, reply: Frame): SendFailure {
   if (storedUnsafely(reply)) return { kind: 'uncertain', error: unsafe(connection, reply) };
+  // The route that we hold is older than the drain.
+  if (reply.code === REPLY.noPermission && reply.remark.includes('sending message is forbidden'))
+    return { kind: 'refused', error: new ReadOnlyError(String(asked.fields.b)) };
   const error = refusal(connection.target, asked, reply);
   // Older brokers report flow control as a general error.
   if (reply.code === REPLY.busy || reply.remark.startsWith('[PC_SYNCHRONIZED]'))

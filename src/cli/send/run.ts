@@ -10,6 +10,7 @@ import { parseWord } from '../../model/script.js';
 import type { EventSource, SourceEvent } from '../../model/source.js';
 import { validateTopic } from '../../model/validate.js';
 import type { Ledger } from '../../store/ledger/ledger.js';
+import { systemClock } from '../../util/clock.js';
 import { plural } from '../../util/text.js';
 import { requireCommandLine, sqlText } from '../shared/flags.js';
 import { formatOf } from '../shared/global-options.js';
@@ -74,7 +75,11 @@ export async function runSend(command: Command, topic: string, given: SendFlags)
         stopped: signal.aborted,
       });
     },
-    (cluster) => transactionalQueues(cluster, topic),
+    (cluster) =>
+      transactionalQueues(cluster, topic, {
+        clock: systemClock,
+        onOutage: ({ message }) => note(`Waiting: ${message}`),
+      }),
   );
 }
 

@@ -4,6 +4,7 @@ import type { Context } from '../../jobs/context.js';
 import type { SendSummary } from '../../jobs/send/send-all.js';
 import { RmqtxError } from '../../model/errors.js';
 import type { EventSource } from '../../model/source.js';
+import { groupBy } from '../../util/collections.js';
 import { formatCount, formatDuration, plural, shellWord } from '../../util/text.js';
 import { EXIT, errorDocument, exitWith, reportFailure } from '../shared/failure.js';
 import { formatOf } from '../shared/global-options.js';
@@ -32,8 +33,7 @@ export async function printSummary(command: Command, context: Context, run: Send
   const { unsettled, problems } = summary;
   const stoppedBy = stopReason(run);
   const format = formatOf(command);
-  if (format === 'table') await printTables(run);
-  else {
+  if (format !== 'table') {
     const counts = Object.fromEntries(COLUMNS.map((column) => [column, summary[column]]));
     const document = {
       ...counts,
@@ -44,21 +44,24 @@ export async function printSummary(command: Command, context: Context, run: Send
       ...(stoppedBy && { error: errorDocument(stoppedBy) }),
     };
     await printResult(format, document, COLUMNS, [counts]);
-  }
+  } else if (summary.total > 0 || stoppedBy === undefined) await printTables(run);
 
   const others = problems.filter(({ error }) => error.message !== stoppedBy?.message);
-  for (const { key, error } of others) note(`${key}: ${error.message}`);
+  for (const [message, same] of groupBy(others, ({ error }) => error.message)) {
+    note(`${same.map(({ key }) => key).join(', ')}: ${message}`);
+  }
   for (const hint of new Set(others.flatMap(({ error }) => error.hint ?? []))) note(`hint:  ${hint}`);
   if (summary.failed > 0) exitWith(EXIT.failed);
   // A scripted unknown was asked for; a key that --exec left held wasn't.
   if (unsettled > 0 || (summary.held > 0 && command.opts().exec !== undefined)) exitWith(EXIT.unsettled);
   await printNextSteps(command, context, run);
-  if (stoppedBy !== undefined) {
+  if (stoppedBy === undefined) return;
+  if (source.total !== 1) {
     note(
       `Stopped after ${plural(summary.total, 'event')} of ${source.name}. Sending it again skips those that are decided.`,
     );
-    reportFailure(stoppedBy, false);
   }
+  reportFailure(stoppedBy, false);
 }
 
 async function printTables({ topic, summary, elapsedMs }: SendRun): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Handle } from '../../broker/producer.js';
-import type { RmqtxError } from '../../model/errors.js';
+import { RmqtxError } from '../../model/errors.js';
 import { type BusinessEvent, contentDigest, propertiesDigest } from '../../model/event.js';
 import type { Word } from '../../model/script.js';
 import type { AttemptRef } from '../../model/state.js';
@@ -43,6 +43,8 @@ export class Flight implements Intent, AttemptRef {
   busyReplies = 0;
   /** The half failed in a way that a new attempt may get past. */
   retryable = false;
+  /** When its first half failed. */
+  failingSinceMs: number | undefined = undefined;
   /** Present once the half is stored. */
   handle: Handle | undefined = undefined;
   /** An end request has gone out for that handle, and is never repeated. */
@@ -62,6 +64,10 @@ export class Flight implements Intent, AttemptRef {
     this.contentDigest = contentDigest(event);
     this.propertiesDigest = propertiesDigest(event);
   }
+}
+
+export function stoppedEarly(): RmqtxError {
+  return new RmqtxError('ABORTED', 'stopped before the event was sent');
 }
 
 export const RESULT_OF: Readonly<Record<Word, SendResult>> = {

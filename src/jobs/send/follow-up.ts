@@ -1,12 +1,14 @@
 import { asRmqtxError, hasCode, quote, RmqtxError } from '../../model/errors.js';
 import { decisionOf } from '../../model/script.js';
+import { conflictError } from '../../model/send-rule.js';
 import { CLAIM_MS, decisionIn, type EventState, HELD } from '../../model/state.js';
+import { OUTAGE_PATIENCE_MS } from '../../util/retry.js';
 import type { Context } from '../context.js';
 import { end, type SettleRequest, settle } from '../settle/settle.js';
 import { type Flight, RESULT_OF, type SendResult } from './flight.js';
 
-/** Time for a claim to expire, and for one more to be taken and expire. */
-const COMMIT_PATIENCE_MS = 2.5 * CLAIM_MS;
+/** Time for a claim to expire, and then for a broker to come back. */
+const COMMIT_PATIENCE_MS = CLAIM_MS + OUTAGE_PATIENCE_MS;
 /** Time for the sender that took a key over to decide it. */
 const RIVAL_PATIENCE_MS = 5000;
 const POLL_MS = 200;
@@ -112,6 +114,9 @@ export class FollowUp {
 }
 
 function resultFor(flight: Flight, event: EventState): SendResult {
+  // Once this attempt was abandoned, another sender was free to give the key another payload.
+  if (event.contentDigest !== flight.contentDigest)
+    return { outcome: 'failed', error: flight.error ?? conflictError(event) };
   const decision = decisionIn(event.state);
   const current = event.attempt === flight.attempt;
   const word = flight.local.kind === 'caller' ? decision : flight.word;

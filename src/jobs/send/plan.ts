@@ -2,7 +2,7 @@ import type { UserStatement } from '../../db/database.js';
 import { at, RmqtxError } from '../../model/errors.js';
 import { contentDigest, propertiesDigest } from '../../model/event.js';
 import { decisionOf, WORDS, type Word } from '../../model/script.js';
-import { actionForSend, conflictError } from '../../model/send-rule.js';
+import { conflictError } from '../../model/send-rule.js';
 import type { EventSource, SourceEvent } from '../../model/source.js';
 import type { Ledger } from '../../store/ledger/ledger.js';
 import { businessWork } from '../business-sql.js';
@@ -70,15 +70,18 @@ export async function checkSource(
   let position = 0;
   let known = 0;
   for await (const rows of source.batches()) {
-    const found = await events?.find(rows.map(({ event }) => event));
+    const actions = await events?.actionsFor(
+      rows.map(({ event }) => ({
+        event,
+        contentDigest: contentDigest(event),
+        propertiesDigest: propertiesDigest(event),
+      })),
+      await events.find(rows.map(({ event }) => event)),
+    );
     for (const [index, row] of rows.entries()) {
       localIn(source, plan, row, position++);
-      const { event } = row;
-      const existing = found?.[index];
-      if (existing === undefined) continue;
-      const digests = { contentDigest: contentDigest(event), propertiesDigest: propertiesDigest(event) };
-      const action = actionForSend(existing, digests);
-      if (action === 'conflict') throw placed(source, row, conflictError(event));
+      const action = actions?.[index] ?? 'renew';
+      if (action === 'conflict') throw placed(source, row, conflictError(row.event));
       if (action !== 'renew') known++;
     }
   }

@@ -1,14 +1,19 @@
 import type { Cluster } from '../../broker/cluster.js';
+import { ReadOnlyError } from '../../broker/producer.js';
 import { RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
 import type { KnownQueue } from '../../store/ledger/catalog.js';
-import { retry } from '../../util/retry.js';
+import { type Retrying, retry } from '../../util/retry.js';
 import type { Context } from '../context.js';
 import { requireTransactional } from '../topic/topic.js';
 import type { Flight } from './flight.js';
 
 const ROUTE_LIFE_MS = 30_000;
+/** A master that is drained for maintenance stays read-only for longer than a restart takes. */
+const READ_ONLY_PATIENCE_MS = 120_000;
+const FIRST_PAUSE_MS = 50;
+const LONGEST_PAUSE_MS = 1000;
 
 export function validateSendGroup(group: string | undefined, endpoints: string | undefined): void {
   if (group === undefined) return;
@@ -19,12 +24,42 @@ export function validateSendGroup(group: string | undefined, endpoints: string |
   });
 }
 
-/** The queues for halves, or an error that names the fix. */
-export async function transactionalQueues(cluster: Cluster, topic: string): Promise<readonly Queue[]> {
+/**
+ * The queues for halves, or an error that names the fix. A read-only master is waited for, and so is any outage of
+ * a topic that has worked before. `onTry` runs before each lookup.
+ */
+export async function transactionalQueues(
+  cluster: Cluster,
+  topic: string,
+  retrying: Retrying,
+  { workedBefore = false, onTry = (): void => {} } = {},
+): Promise<readonly Queue[]> {
   validateTopic(topic);
-  const queues = await cluster.producer.queues(topic);
-  await requireTransactional(cluster, topic);
-  return queues;
+  const lookUp = async (): Promise<readonly Queue[]> => {
+    onTry();
+    const queues = await cluster.producer.queues(topic);
+    await requireTransactional(cluster, topic);
+    return queues;
+  };
+  try {
+    return await (workedBefore ? retry(retrying, lookUp) : lookUp());
+  } catch (error) {
+    if (!(error instanceof ReadOnlyError)) throw error;
+    if (!workedBefore) await refuseReadOnlyTopic(cluster, topic);
+    return retry({ ...retrying, patienceMs: READ_ONLY_PATIENCE_MS }, lookUp);
+  }
+}
+
+/** A route looks the same whether the brokers are read-only or the topic is, but the topic's own settings differ. */
+async function refuseReadOnlyTopic({ direct }: Cluster, topic: string): Promise<void> {
+  if (direct === undefined) return;
+  const brokers = await direct.brokers.list([topic]);
+  const configs = await Promise.allSettled(brokers.map(({ name }) => direct.topics.config(name, topic)));
+  if (configs.length === 0 || configs.some((each) => each.status === 'rejected' || each.value?.writable))
+    return;
+  throw new RmqtxError('TOPIC_MISMATCH', `topic ${topic} is read-only`, {
+    hint: `see its permissions: rmqtx topic describe ${topic}`,
+  });
 }
 
 /** A sender's view of one topic: its route, and the events that wait for it. */
@@ -32,6 +67,10 @@ export class Route {
   readonly group: string;
   readonly waiting: Flight[] = [];
   opening = false;
+  /** Since when halves have failed, with none stored. */
+  failingSinceMs: number | undefined;
+  /** Before the next lookup. It grows while every master fails. */
+  private pauseMs = 0;
   /** Keys only: under this much churn, a map's discarded tables would keep finished events alive. */
   private readonly busyKeys = new Set<string>();
   private readonly followers = new Map<string, Flight[]>();
@@ -70,14 +109,25 @@ export class Route {
   }
 
   /** Looks the route up again, and passes over the queue's broker for a while. Returns whether others remain. */
-  distrust(queue: Queue | undefined): boolean {
+  avoid(queue: Queue | undefined): boolean {
+    const nowMs = this.context.clock.elapsedMs();
+    this.failingSinceMs ??= nowMs;
     this.freshUntilMs = Number.NEGATIVE_INFINITY;
-    if (queue !== undefined)
-      this.avoidedUntilMs.set(queue.broker, this.context.clock.elapsedMs() + ROUTE_LIFE_MS);
-    return this.trusted().length > 0;
+    if (queue !== undefined) this.avoidedUntilMs.set(queue.broker, nowMs + ROUTE_LIFE_MS);
+    if (this.preferred().length > 0) return true;
+    this.pauseMs ||= FIRST_PAUSE_MS;
+    return false;
   }
 
-  private trusted(): KnownQueue[] {
+  stored(queue: Queue | undefined): void {
+    this.failingSinceMs = undefined;
+    if (this.pauseMs === 0) return;
+    // Of masters that all failed, this one is the first to work again.
+    this.pauseMs = 0;
+    if (queue !== undefined) this.avoidedUntilMs.delete(queue.broker);
+  }
+
+  private preferred(): KnownQueue[] {
     const nowMs = this.context.clock.elapsedMs();
     return this.routed.filter(({ broker }) => (this.avoidedUntilMs.get(broker) ?? nowMs) <= nowMs);
   }
@@ -87,19 +137,21 @@ export class Route {
     flight.queue = this.queues.length === 0 ? undefined : this.queues[this.next++ % this.queues.length];
   }
 
-  /** Looks the route up. A topic that has worked before is given time to come back. */
-  async open(signal: AbortSignal): Promise<void> {
+  async open(signal: AbortSignal, onTry: () => void): Promise<void> {
     const { cluster, ledger, clock } = this.context;
-    const lookUp = async (): Promise<KnownQueue[]> => {
-      const queues = await transactionalQueues(cluster, this.topic);
-      // A broker that dies leaves the route, and only this record then tells reconcile what it can't read.
-      const known = await ledger.catalog.remember(this.topic, queues, this.group);
-      // A proxy chooses the queue, so none is recorded for the attempt.
-      return cluster.transport === 'grpc' ? [] : known;
-    };
-    this.routed = await (this.topicId === 0 ? lookUp() : retry({ clock, signal }, lookUp));
-    const trusted = this.trusted();
-    this.queues = trusted.length > 0 ? trusted : this.routed;
+    const retrying = { clock, signal };
+    if (this.pauseMs > 0) await clock.sleep(this.pauseMs, signal);
+    this.pauseMs = Math.min(2 * this.pauseMs, LONGEST_PAUSE_MS);
+    const queues = await transactionalQueues(cluster, this.topic, retrying, {
+      workedBefore: this.topicId !== 0,
+      onTry,
+    });
+    // A broker that dies leaves the route, and only this record then tells reconcile what it can't read.
+    const known = await retry(retrying, () => ledger.catalog.remember(this.topic, queues, this.group));
+    // A proxy chooses the queue, so none is recorded for the attempt.
+    this.routed = cluster.transport === 'grpc' ? [] : known;
+    const preferred = this.preferred();
+    this.queues = preferred.length > 0 ? preferred : this.routed;
     // Short runs would otherwise all start on the first queue.
     if (this.topicId === 0) this.next = clock.nowMs() % 1024;
     this.topicId = ledger.catalog.topicId(this.topic) as number;

@@ -77,8 +77,12 @@ export async function sendAll(
   const done: Done = (result, flight) => {
     const { outcome, pending, error } = result;
     bytes -= flight.event.body.length;
-    if (outcome === 'failed' && flight.attempts === 0 && stopped) {
-      // It never began, so it is as unsent as the rest of the source.
+    if (outcome === 'failed' && (hasCode(error, 'ABORTED') || (stopped && flight.attempts === 0))) {
+      if (!stopped) {
+        summary.stoppedBy = error;
+        stop();
+      }
+      // A stop kept it from being sent, like the rest of the source.
       position--;
       return;
     }
@@ -136,9 +140,8 @@ export async function sendAll(
     if (!stopped) summary.stoppedBy = asRmqtxError(error);
   }
   batches.return().catch(() => {});
-  await sender.drain().catch((error: unknown) => {
-    summary.stoppedBy ??= asRmqtxError(error);
-  });
+  const unrecorded = await sender.drain();
+  if (unrecorded) summary.stoppedBy ??= unrecorded;
   signal?.removeEventListener('abort', stop);
   if (waitMs === undefined || owed.size === 0) return summary;
   options.onWait?.(owed.size);

@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import { asRmqtxError, RmqtxError } from '../../model/errors.js';
+import { asRmqtxError, type RmqtxError } from '../../model/errors.js';
 import type { BusinessEvent } from '../../model/event.js';
 import type { Begun } from '../../store/ledger/begin.js';
 import type { Move, Moved } from '../../store/ledger/transitions.js';
 import type { Written } from '../../store/ledger/writer.js';
 import { retry } from '../../util/retry.js';
 import type { Context } from '../context.js';
-import { type Done, Flight, type Local, type SendResult } from './flight.js';
+import { type Done, Flight, type Local, type SendResult, stoppedEarly } from './flight.js';
 import { Route } from './route.js';
 import { type Step, Steps } from './steps.js';
 import { Window } from './window.js';
@@ -29,10 +29,6 @@ const LINGER_MS = 10;
 /** A slower commit means heavy local work, which a smaller window keeps inside its deadline. */
 const SLOW_WRITE_MS = 1000;
 
-function stoppedEarly(): RmqtxError {
-  return new RmqtxError('ABORTED', 'stopped before the event was sent');
-}
-
 /** Takes many events through the steps of a send together: one database commit and one socket write a batch. */
 export class Sender {
   readonly window: Window;
@@ -49,8 +45,8 @@ export class Sender {
   private writing = false;
   private lingering: AbortController | undefined;
   private idle: (() => void)[] = [];
-  /** The last failure to record an acknowledgement, which leaves those commits to a checker. */
-  private lostWrite: RmqtxError | undefined;
+  /** Acknowledgements whose write failed. They go with the next one; without that, a checker finds the copies. */
+  private unrecorded: { ids: number[]; error: RmqtxError } | undefined;
 
   constructor(
     private readonly context: Context,
@@ -76,15 +72,13 @@ export class Sender {
     this.schedule();
   }
 
-  /** Resolves once every submitted event has finished and all that is known is in the ledger. */
-  async drain(): Promise<void> {
+  /** Resolves once every submitted event has finished, with the error if some acknowledgement isn't in the ledger. */
+  async drain(): Promise<RmqtxError | undefined> {
     await new Promise<void>((resolve) => {
       this.idle.push(resolve);
       this.schedule();
     });
-    const { lostWrite } = this;
-    this.lostWrite = undefined;
-    if (lostWrite !== undefined) throw lostWrite;
+    return this.unrecorded?.error;
   }
 
   routeOf({ event: { topic } }: Flight): Route {
@@ -114,9 +108,9 @@ export class Sender {
     this.schedule();
   }
 
-  /** Queues the event for a new attempt. */
+  /** Queues the event for a new attempt, ahead of those that have had none. */
   retry(flight: Flight): void {
-    this.routeOf(flight).waiting.push(flight);
+    this.routeOf(flight).waiting.unshift(flight);
     this.schedule();
   }
 
@@ -175,7 +169,9 @@ export class Sender {
     await clock.turn();
 
     const intents = this.admit();
-    const { moves, movers, acknowledged } = this;
+    const { moves, movers } = this;
+    const acknowledged = this.acknowledged.concat(this.unrecorded?.ids ?? []);
+    this.unrecorded = undefined;
     this.moves = [];
     this.movers = [];
     this.acknowledged = [];
@@ -191,7 +187,7 @@ export class Sender {
         },
         (failure: unknown) => {
           const error = asRmqtxError(failure);
-          if (acknowledged.length > 0) this.lostWrite = error;
+          if (acknowledged.length > 0) this.unrecorded = { ids: acknowledged, error };
           for (const flight of movers) this.steps.unconfirmed(flight, error);
           for (const flight of intents) this.finish(flight, { outcome: 'failed', error });
           for (const route of this.routes.values()) this.failWaiting(route, error);
@@ -243,6 +239,13 @@ export class Sender {
     return admitted;
   }
 
+  private withdrawAborted({ waiting }: Route): void {
+    for (const flight of waiting.splice(0)) {
+      if (flight.signal?.aborted) this.finish(flight, { outcome: 'failed', error: stoppedEarly() });
+      else waiting.push(flight);
+    }
+  }
+
   private isOpen(route: Route): boolean {
     const { signal } = this.stopping;
     if (signal.aborted) this.failWaiting(route, stoppedEarly());
@@ -250,8 +253,10 @@ export class Sender {
     if (route.fresh) return true;
     route.opening = true;
     void route
-      .open(signal)
-      .catch((error: unknown) => this.failWaiting(route, asRmqtxError(error)))
+      .open(signal, () => this.withdrawAborted(route))
+      .catch((error: unknown) =>
+        this.failWaiting(route, signal.aborted ? stoppedEarly() : asRmqtxError(error)),
+      )
       .finally(() => {
         route.opening = false;
         this.schedule();

@@ -7,14 +7,14 @@ import { HELD, type TransitionName } from '../../model/state.js';
 import type { Begun } from '../../store/ledger/begin.js';
 import type { Move, Moved, Work } from '../../store/ledger/transitions.js';
 import type { Deadline } from '../../util/clock.js';
+import { isOutage, OUTAGE_PATIENCE_MS } from '../../util/retry.js';
 import type { Context } from '../context.js';
-import { type Flight, RESULT_OF, type SendResult } from './flight.js';
+import { type Flight, RESULT_OF, stoppedEarly } from './flight.js';
 import { FollowUp } from './follow-up.js';
 import type { Sender } from './sender.js';
 
 export type Step = 'after-intent' | 'after-half' | 'after-decision' | 'after-end';
 
-const MAX_ATTEMPTS = 5;
 const MAX_BUSY_REPLIES = 8;
 const FIRST_BACKOFF_MS = 20;
 
@@ -68,6 +68,7 @@ export class Steps {
     if (result.kind === 'stored') {
       flight.handle = result.handle;
       sender.window.grow();
+      sender.routeOf(flight).stored(flight.queue);
       this.onStep?.('after-half');
       this.runLocal(flight);
       return;
@@ -79,19 +80,29 @@ export class Steps {
       void this.context.clock.sleep(backoffMs, this.signal).then(() => this.sendHalf(flight));
       return;
     }
-    const route = sender.routeOf(flight);
+    const { error } = result;
     if (result.kind === 'unsafe') flight.handle = result.handle;
-    // A body that one broker finds too large says nothing against that broker.
-    const hasOtherBroker =
-      result.kind !== 'unsafe' && !hasCode(result.error, 'BAD_INPUT') && route.distrust(flight.queue);
-    if (hasCode(result.error, 'PERMISSION_DENIED', 'TOPIC_MISMATCH')) sender.failWaiting(route, result.error);
-    flight.retryable =
-      result.kind === 'busy' ||
-      result.kind === 'uncertain' ||
-      hasCode(result.error, 'BROKER_UNREACHABLE', 'TOPIC_NOT_FOUND') ||
-      (hasOtherBroker && hasCode(result.error, 'BROKER_ERROR'));
-    flight.error = result.error;
+    if (hasCode(error, 'PERMISSION_DENIED', 'TOPIC_MISMATCH'))
+      sender.failWaiting(sender.routeOf(flight), error);
+    // A connection is ABORTED when its broker has a new master.
+    const mayPass = result.kind !== 'refused' || isOutage(error) || hasCode(error, 'BROKER_ERROR', 'ABORTED');
+    flight.retryable = mayPass && this.waitsOut(flight, error);
+    flight.error = error;
     sender.arrive(flight, moveOf(flight, 'abandon'));
+  }
+
+  /** Treats a failed half as an outage of its broker. Returns whether the event has time for a new attempt. */
+  private waitsOut(flight: Flight, error: RmqtxError): boolean {
+    const { sender } = this;
+    const route = sender.routeOf(flight);
+    const nowMs = this.context.clock.elapsedMs();
+    // With no other master to go to, a few halves are enough to find out when this one works again.
+    if (!route.avoid(flight.queue)) sender.window.shrink();
+    flight.failingSinceMs ??= nowMs;
+    if (nowMs - flight.failingSinceMs < OUTAGE_PATIENCE_MS) return true;
+    if (route.failingSinceMs !== undefined && route.failingSinceMs <= flight.failingSinceMs)
+      sender.failWaiting(route, error);
+    return false;
   }
 
   private runLocal(flight: Flight): void {
@@ -152,17 +163,21 @@ export class Steps {
 
   private abandoned(flight: Flight): void {
     const { sender } = this;
-    const { handle, error } = flight;
-    if (flight.retryable && flight.attempts < MAX_ATTEMPTS && !this.signal.aborted) {
+    const { handle, retryable } = flight;
+    if (retryable && !this.signal.aborted) {
+      handle?.end('rollback', () => {});
+      flight.handle = undefined;
       flight.retryable = false;
       flight.error = undefined;
       sender.retry(flight);
       return;
     }
+    const error = retryable ? stoppedEarly() : flight.error;
     // With no error, the caller's own transaction ended without a decision.
-    const result: SendResult = error === undefined ? RESULT_OF.rollback : { outcome: 'failed', error };
-    if (handle === undefined) sender.finish(flight, result);
-    else handle.end('rollback', () => sender.finish(flight, result));
+    const finish = (): void =>
+      sender.finish(flight, error === undefined ? RESULT_OF.rollback : { outcome: 'failed', error });
+    if (handle === undefined) finish();
+    else handle.end('rollback', finish);
   }
 
   private report(flight: Flight, word: Word, sendBy: Deadline): void {

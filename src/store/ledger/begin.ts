@@ -1,19 +1,15 @@
 import type { Transaction, Value } from '../../db/database.js';
-import type { BusinessEvent } from '../../model/event.js';
-import { actionForSend, type SendAction } from '../../model/send-rule.js';
+import type { SendAction } from '../../model/send-rule.js';
 import type { AttemptRef, EventState } from '../../model/state.js';
 import { chunks, groupBy } from '../../util/collections.js';
 import { codes } from '../schema.js';
 import type { KnownQueue } from './catalog.js';
-import type { Events } from './events.js';
+import type { Digested, Events } from './events.js';
 import { recordHistory } from './transitions.js';
 
 /** The wish to send an event. A batch holds each key once. */
-export interface Intent {
-  readonly event: BusinessEvent;
+export interface Intent extends Digested {
   readonly topicId: number;
-  readonly contentDigest: number;
-  readonly propertiesDigest: number;
   readonly queue: KnownQueue | undefined;
 }
 
@@ -33,8 +29,15 @@ export interface BeginContext {
 interface Renewal {
   readonly existing: EventState;
   readonly attempt: number;
-  readonly queueRef: number | null;
+  readonly intent: Intent;
 }
+
+/** The columns in which the renewals of one statement differ. */
+const OWN_COLUMNS: Readonly<Record<string, (renewal: Renewal) => number>> = {
+  attempt: ({ attempt }) => attempt,
+  content_digest: ({ intent }) => intent.contentDigest,
+  properties_digest: ({ intent }) => intent.propertiesDigest,
+};
 
 /** Records each event and a new attempt, unless what the ledger has for its key forbids one. */
 export async function begin(context: BeginContext, intents: readonly Intent[]): Promise<Begun[]> {
@@ -49,27 +52,29 @@ export async function begin(context: BeginContext, intents: readonly Intent[]): 
         context.forUpdate,
       );
 
+  const actions = allNew ? [] : await events.actionsFor(intents, rows, tx);
+
   const payloads: Value[] = [];
   const renewals: Renewal[] = [];
   const results = intents.map((intent, index): Begun => {
     const attempt = firstAttempt + index;
     const existing = rows[index];
-    if (existing === undefined || existing.id === attempt) {
-      const { tag, properties, body } = intent.event;
-      payloads.push(attempt, tag ?? null, properties === undefined ? null : JSON.stringify(properties), body);
-      return { kind: 'started', id: attempt, attempt };
+    if (existing !== undefined && existing.id !== attempt) {
+      const action = actions[index] as SendAction;
+      if (action !== 'renew') return { kind: action, existing };
+      renewals.push({ existing, attempt, intent });
     }
-    const action = actionForSend(existing, intent);
-    if (action !== 'renew') return { kind: action, existing };
-    renewals.push({ existing, attempt, queueRef: intent.queue?.ref ?? null });
-    return { kind: 'started', id: existing.id, attempt };
+    const id = existing?.id ?? attempt;
+    const { tag, properties, body } = intent.event;
+    payloads.push(id, tag ?? null, properties === undefined ? null : JSON.stringify(properties), body);
+    return { kind: 'started', id, attempt };
   });
+  if (renewals.length > 0) await renew(context, renewals);
   await tx.insert({
     table: 'rmqtx_payloads',
     columns: ['event_id', 'tag', 'properties', 'body'],
     values: payloads,
   });
-  if (renewals.length > 0) await renew(context, renewals);
   return results;
 }
 
@@ -98,6 +103,7 @@ async function insertEvents(context: BeginContext, intents: readonly Intent[]): 
   });
 }
 
+/** The payload is always the latest attempt's, so the old one is deleted. */
 async function renew({ tx, nowMs, deadlineMs }: BeginContext, renewals: readonly Renewal[]): Promise<void> {
   const live = renewals.filter(({ existing }) => existing.state === 'undecided');
   await recordHistory(
@@ -106,14 +112,21 @@ async function renew({ tx, nowMs, deadlineMs }: BeginContext, renewals: readonly
     'supersede',
     nowMs,
   );
-  for (const [queueRef, group] of groupBy(renewals, (renewal) => renewal.queueRef)) {
+  await tx.run('DELETE FROM rmqtx_payloads WHERE event_id IN (?)', [
+    renewals.map(({ existing }) => existing.id),
+  ]);
+  for (const [queueRef, group] of groupBy(renewals, ({ intent }) => intent.queue?.ref ?? null)) {
     for (const part of chunks(group, 64)) {
+      const own = Object.entries(OWN_COLUMNS);
+      const cases = own.map(
+        ([column]) => `${column} = CASE id ${'WHEN ? THEN ? '.repeat(part.length)}ELSE ${column} END`,
+      );
       await tx.run(
-        `UPDATE rmqtx_events SET attempt = CASE id ${'WHEN ? THEN ? '.repeat(part.length)}ELSE attempt END,
+        `UPDATE rmqtx_events SET ${cases.join()},
            state = ${codes('undecided')}, queue_ref = ?, started_ms = ?, updated_ms = ?, deadline_ms = ?
          WHERE id IN (?) AND state IN (${codes('undecided', 'abandoned')})`,
         [
-          ...part.flatMap(({ existing, attempt }) => [existing.id, attempt]),
+          ...own.flatMap(([, read]) => part.flatMap((renewal) => [renewal.existing.id, read(renewal)])),
           ...[queueRef, nowMs, nowMs, deadlineMs],
           part.map(({ existing }) => existing.id),
         ],

@@ -1,5 +1,12 @@
 import type { Database, Param, Sql } from '../../db/database.js';
-import type { EventKey, Payload } from '../../model/event.js';
+import {
+  type BusinessEvent,
+  type EventKey,
+  isTraced,
+  type Payload,
+  propertiesDigest,
+} from '../../model/event.js';
+import { actionForSend, type SendAction } from '../../model/send-rule.js';
 import { type EventState, STATES, type State, UNSETTLED } from '../../model/state.js';
 import { chunks, groupBy } from '../../util/collections.js';
 import { codes, IS_UNSETTLED } from '../schema.js';
@@ -31,6 +38,12 @@ export interface PastAttempt {
   readonly endedMs: number;
   /** `abandon` by its sender, `fence` after its deadline, or `supersede` by a newer attempt. */
   readonly reason: string;
+}
+
+export interface Digested {
+  readonly event: BusinessEvent;
+  readonly contentDigest: number;
+  readonly propertiesDigest: number;
 }
 
 export interface Backlog {
@@ -89,6 +102,35 @@ export class Events {
       found.set(topic, byKey);
     }
     return keys.map(({ topic, key }) => found.get(topic)?.get(key));
+  }
+
+  /** What sending each event means, given the rows that `find` returned for them. */
+  async actionsFor(
+    sends: readonly Digested[],
+    rows: readonly (EventState | undefined)[],
+    sql: Sql = this.db,
+  ): Promise<(SendAction | undefined)[]> {
+    // Format 1 took tracing into the digest, so where only that digest differs, the stored properties decide.
+    const doubtful = rows.flatMap((row, index) => {
+      const send = sends[index] as Digested;
+      return row?.contentDigest === send.contentDigest && row.propertiesDigest !== send.propertiesDigest
+        ? row.id
+        : [];
+    });
+    const query = 'SELECT event_id, properties FROM rmqtx_payloads WHERE event_id IN (?)';
+    const stored = new Map(
+      doubtful.length === 0 ? [] : await sql.rows<[number, string | null]>(query, [doubtful]),
+    );
+    return sends.map((send, index) => {
+      const row = rows[index];
+      if (row === undefined || row.propertiesDigest === send.propertiesDigest)
+        return row && actionForSend(row, send);
+      // Once they are pruned, a sender that traces now is taken to have traced then.
+      const same = stored.has(row.id)
+        ? propertiesDigest({ properties: JSON.parse(stored.get(row.id) ?? '{}') }) === send.propertiesDigest
+        : isTraced(send.event);
+      return actionForSend(same ? { ...row, propertiesDigest: send.propertiesDigest } : row, send);
+    });
   }
 
   async isEmpty(): Promise<boolean> {

@@ -13,7 +13,7 @@ test.for([
   [Code.FORBIDDEN, 'no writable queue', 'refused', 'BROKER_ERROR'],
   [Code.TOPIC_NOT_FOUND, 'no route', 'refused', 'TOPIC_NOT_FOUND'],
   [Code.MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, 'type', 'refused', 'TOPIC_MISMATCH'],
-  [Code.MESSAGE_BODY_TOO_LARGE, 'size', 'refused', 'BROKER_ERROR'],
+  [Code.MESSAGE_BODY_TOO_LARGE, 'size', 'refused', 'BAD_INPUT'],
   [Code.REQUEST_TIMEOUT, 'late', 'uncertain', 'BROKER_ERROR'],
   [Code.PROXY_TIMEOUT, 'late', 'uncertain', 'BROKER_UNREACHABLE'],
   [Code.INTERNAL_SERVER_ERROR, 'oops', 'uncertain', 'BROKER_ERROR'],
