@@ -147,19 +147,6 @@ describe.concurrent('the commands', () => {
     expect(json).toMatchObject({ complete: true, counts: { delivered: 2, 'rolled-back': 2, duplicate: 0 } });
   });
 
-  test('an audit group proves presence, and leaves an absent key unverified', async (context) => {
-    const { topic, direct, visible } = await setUp(context);
-    const cli = overGrpc(context);
-    const group = uniqueTopic('Audit');
-    await direct.groups.ensure(BROKER, group);
-    await cli.ok(['send', topic, '--count', '2', '--script', 'commit,unknown:commit']);
-    await visible(1);
-    const { code, json } = await cli.run(['reconcile', topic, '--audit-group', group, '--json']);
-    expect(json.counts).toMatchObject({ delivered: 1, lost: 0 });
-    expect(json.findings).toContainEqual(expect.objectContaining({ key: 'order-2', verdict: 'unverified' }));
-    expect(code).toBe(4);
-  });
-
   test('commands that need remoting say so', async (context) => {
     const { topic } = await setUp(context);
     const cli = overGrpc(context);

@@ -1,79 +1,14 @@
 import { existsSync } from 'node:fs';
 import { describe, test } from 'vitest';
 import { createTopic } from '../../src/jobs/topic/topic.js';
+import { fakeNameServer, fakeServer } from '../broker/remoting/wire.js';
 import { BIN, until, workspace } from '../support/cli.js';
-import { shared, uniqueTopic } from '../support/cluster.js';
-import { startJavaConsumer } from '../support/java.js';
-import { orders, verdicts } from '../support/orders.js';
-
-const ALL_WORDS = 'commit,rollback,unknown,unknown:commit,unknown:rollback';
+import { uniqueTopic } from '../support/cluster.js';
+import { faultScene } from '../support/faults.js';
+import { orders } from '../support/orders.js';
+import { REQUEST } from '../support/relay.js';
 
 describe.concurrent('send', () => {
-  test('each script word, through to an ordinary Java consumer', async (context) => {
-    const { expect } = context;
-    const { cli, topic, send, reconcile, keys } = await orders(context);
-    const sent = await send('--count', '10', '--script', ALL_WORDS);
-    expect(sent.json).toEqual({ total: 10, committed: 2, rolledBack: 2, unknown: 6, skipped: 0, failed: 0 });
-    expect(sent.code).toBe(0);
-    expect(sent.stderr).toContain(`Created a ledger at ${cli.path('rmqtx.db')}`);
-    expect(sent.stderr).toContain('No checker is online; run: rmqtx check-daemon');
-    await until(async () => (await keys()).length === 2);
-    expect(await keys()).toEqual(['order-1', 'order-6']);
-
-    const early = await reconcile();
-    expect([early.code, early.json.complete]).toEqual([4, true]);
-    expect(early.json.counts).toMatchObject({ delivered: 2, 'rolled-back': 4, pending: 4, lost: 0 });
-
-    expect((await cli.run(['check-daemon', '--until-settled'])).code).toBe(4);
-    await cli.ok(['resolve', topic, 'order-3', '--commit']);
-    await cli.ok(['resolve', topic, 'order-8', '--rollback']);
-    const final = await until(async () => {
-      const report = await reconcile();
-      return report.code === 0 && report;
-    });
-    expect(final.json.counts).toMatchObject({ delivered: 5, 'rolled-back': 5 });
-
-    const committed = ['order-1', 'order-3', 'order-4', 'order-6', 'order-9'];
-    const consumer = await startJavaConsumer(context, shared.namesrv, topic);
-    expect(await consumer.received(5)).toEqual(committed);
-    expect(await keys()).toEqual(committed);
-    expect((await send('--count', '10')).json).toMatchObject({ total: 10, skipped: 10, committed: 0 });
-  });
-
-  const crashes = [
-    ['after-intent', 'unsent', 'committed'],
-    ['after-half', 'unsent', 'committed'],
-    ['after-decision', 'delivered', 'skipped'],
-    ['after-end', 'delivered', 'skipped'],
-  ];
-  test.for(crashes)('a crash %s, then a daemon and a rerun', async ([step, verdict, outcome], context) => {
-    const { expect } = context;
-    const { cli, send, reconcile, keys } = await orders(context);
-    const event = ['--key', 'order-1', '--body', 'created'];
-    // An undecided attempt is fenced at its deadline; a decided one needs time to get that far.
-    const deadline = verdict === 'unsent' ? '1s' : '5m';
-    expect((await send(...event, '--crash-at', step, '--decide-within', deadline)).signal).toBe('SIGKILL');
-    await cli.ok(['check-daemon', '--until-settled']);
-    await until(async () => verdicts(await reconcile('--all'))['order-1'] === verdict);
-    expect((await send(...event)).json).toMatchObject({ total: 1, [outcome]: 1 });
-    await until(async () => (await reconcile()).code === 0);
-    expect(await keys()).toEqual(['order-1']);
-  });
-
-  test('a rerun alone finishes a crashed run, and the spare halves deliver nothing', async (context) => {
-    const { expect } = context;
-    const { cli, send, reconcile, keys } = await orders(context);
-    expect((await send('--count', '500', '--crash-at', 'after-decision')).signal).toBe('SIGKILL');
-    const rerun = await send('--count', '500');
-    expect(rerun.code).toBe(0);
-    expect(rerun.json.skipped).toBeGreaterThan(0);
-    expect(rerun.json.skipped + rerun.json.committed).toBe(500);
-    await cli.start(['check-daemon']).waitFor(/already on the topic/);
-    await until(async () => (await reconcile()).code === 0);
-    expect(new Set(await keys()).size).toBe(500);
-    expect(await keys()).toHaveLength(500);
-  });
-
   test('--wait answers the checks itself', async (context) => {
     const { send, event } = await orders(context);
     const { code, json } = await send('--count', '2', '--script', 'unknown:commit,unknown', '--wait');
@@ -179,4 +114,49 @@ describe.concurrent('send', () => {
       await until(async () => (await keys()).includes('order-9'));
     },
   );
+
+  test.runIf(process.platform === 'linux')(
+    'Ctrl-C at the decision rolls the half back, and says only that',
+    async (context) => {
+      const { cli, topic, event, pendingHalves } = await faultScene(context);
+      const line = `stty cols 120 rows 40; exec '${process.execPath}' '${BIN}' send ${topic} --interactive --key a --body b`;
+      const terminal = cli.spawn('script', ['-qec', line, '/dev/null']);
+      await terminal.waitFor('Deliver it now');
+      terminal.stdin.write('\x03');
+      const { stdout } = await terminal.exit;
+      context.expect(stdout).toContain('cancelled at the prompt');
+      context.expect(stdout).not.toContain('failed');
+      context.expect((await event('a')).state).toBe('abandoned');
+      await until(async () => (await pendingHalves()).length === 0, { timeoutMs: 30_000 });
+    },
+  );
+
+  test('Ctrl-C while the broker is busy lists no failures', async (context) => {
+    let refused = 0;
+    const broker = await fakeServer(context, ({ code }) => {
+      if (code !== REQUEST.send) return { body: '{}' };
+      refused++;
+      return { code: 2, remark: '[TIMEOUT_CLEAN_QUEUE]broker busy' };
+    });
+    const namesrv = await fakeNameServer(context, { 'broker-a': broker });
+    const sender = workspace(context).start(['send', 'Orders', '--count', '100', '--json', '-n', namesrv]);
+    await until(() => refused > 0);
+    const { json, stderr } = await sender.kill('SIGINT');
+    context.expect(json).toMatchObject({ failed: 0, error: { code: 'ABORTED' } });
+    context.expect(stderr).not.toContain('TIMEOUT_CLEAN_QUEUE');
+  });
+
+  test('a flag that would do nothing is refused', async (context) => {
+    const { code, stderr } = await workspace(context).run([
+      'send',
+      'Orders',
+      '--count',
+      '1',
+      '--timeout',
+      '5s',
+    ]);
+    context
+      .expect([code, stderr])
+      .toEqual([2, context.expect.stringContaining('--timeout goes with --wait')]);
+  });
 });

@@ -35,7 +35,6 @@ describe('a check', () => {
 
 test.each([
   ['undecided', 'renew'],
-  ['abandoned', 'renew'],
   ['committed', 'settle'],
   ['held', 'skip'],
   ['working', 'skip'],
@@ -46,6 +45,21 @@ test.each([
   expect(actionForSend(event(state), { contentDigest: 2, propertiesDigest: 0 })).toBe('conflict');
   expect(actionForSend(event(state), { contentDigest: 1, propertiesDigest: 2 })).toBe('conflict');
 });
+
+test('an abandoned key takes any payload', () => {
+  expect(actionForSend(event('abandoned'), { contentDigest: 1, propertiesDigest: 0 })).toBe('renew');
+  expect(actionForSend(event('abandoned'), { contentDigest: 2, propertiesDigest: 2 })).toBe('renew');
+});
+
+test.each(['traceparent', 'TraceState', 'baggage', 'sw8', 'sw8-correlation', 'b3', 'X-B3-TraceId'])(
+  'the property %s is no part of an event',
+  (name) => {
+    expect(propertiesDigest({ properties: { [name]: '1' } })).toBe(propertiesDigest({}));
+    expect(propertiesDigest({ properties: { [name]: '1', a: '1' } })).toBe(
+      propertiesDigest({ properties: { a: '1' } }),
+    );
+  },
+);
 
 test.each([
   ['found', {}, 'record-seen'],

@@ -92,6 +92,34 @@ onEachDatabase('a ledger', (kind) => {
     expect(owed).toEqual(['abandoned', 'committed']);
   });
 
+  test('gives an abandoned key a corrected payload, which the old attempt cannot commit', async (context) => {
+    const { begin, move, events } = await freshLedger(context, kind);
+    const [first] = await begin(['a']);
+    await move([moveOf(first, 'abandon')]);
+    const corrected = { body: Buffer.from('corrected'), tag: 'paid', properties: { shop: '7' } };
+    const [second] = await begin(['a'], corrected);
+    expect(await move([moveOf(first, 'commit'), moveOf(second, 'commit')])).toEqual(['overtaken', 'moved']);
+    expect((await events.payloads([first.id])).get(first.id)).toEqual(corrected);
+    expect([...(await begin(['a'])), ...(await begin(['a'], corrected))]).toMatchObject([
+      { kind: 'conflict' },
+      { kind: 'settle' },
+    ]);
+  });
+
+  test('ignores tracing, also in a row whose digest took it in', async (context) => {
+    const { begin, move, query } = await freshLedger(context, kind);
+    const send = async (properties) => (await begin(['a'], { body: Buffer.from('a'), properties }))[0];
+    await move([moveOf(await send({ shop: '7', traceparent: 'one' }), 'rollback')]);
+    expect((await send({ shop: '7', traceparent: 'two' })).kind).toBe('skip');
+    await query('UPDATE rmqtx_events SET properties_digest = 12345');
+    expect((await send({ shop: '7', traceparent: 'two' })).kind).toBe('skip');
+    expect((await send({ shop: '7' })).kind).toBe('skip');
+    expect((await send({ shop: '8', traceparent: 'one' })).kind).toBe('conflict');
+    await query('DELETE FROM rmqtx_payloads');
+    expect((await send({ shop: '7', traceparent: 'two' })).kind).toBe('skip');
+    expect((await send({ shop: '8' })).kind).toBe('conflict');
+  });
+
   test('tells apart keys that differ by case, accent, Unicode form or as numbers', async (context) => {
     const { begin, find } = await freshLedger(context, kind);
     const keys = [

@@ -77,5 +77,3 @@ export const RESULT_OF: Readonly<Record<Word, SendResult>> = {
   'unknown:commit': { outcome: 'unknown', pending: 'commit' },
   'unknown:rollback': { outcome: 'unknown' },
 };
-
-export type Outcome = SendOutcome;
