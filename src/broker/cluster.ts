@@ -1,5 +1,6 @@
 import { RmqtxError } from '../model/errors.js';
 import type { Brokers } from './brokers.js';
+import type { GroupConfigs } from './group-configs.js';
 import type { Groups } from './groups.js';
 import type { PlainProducer, Producer } from './producer.js';
 import type { Reader } from './reader.js';
@@ -13,6 +14,7 @@ export interface Direct {
   readonly reader: Reader;
   readonly topics: Topics;
   readonly groups: Groups;
+  readonly groupConfigs: GroupConfigs;
   readonly brokers: Brokers;
 }
 

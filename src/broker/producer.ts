@@ -63,6 +63,10 @@ export type HalfResult =
   | { kind: 'unsafe'; handle: Handle; error: RmqtxError }
   | SendFailure;
 
+export type PlainResult =
+  /** `unsafe` says why it wasn't flushed or replicated as the broker is configured to. */
+  { kind: 'stored'; queueOffset: number; unsafe?: RmqtxError } | SendFailure;
+
 export interface Check {
   readonly half: Message;
   readonly group: string;
@@ -113,13 +117,12 @@ export interface Producer {
   /** Throws TOPIC_MISMATCH if halves would be refused. Present where the topic's type is enforced: a proxy. */
   requireTransactional?(topic: string): Promise<void>;
   sendHalf(half: Outgoing, done: (result: HalfResult) => void): void;
-  /** An ordinary message, visible at once. Stored without the configured flush or replica is `uncertain`. */
-  sendPlain(message: Outgoing, done: (result: { kind: 'stored' } | SendFailure) => void): void;
-  /** Only a feed joins a producer group; sending doesn't, where the transport allows that. */
-  openChecks(onCheck: (check: Check) => void): CheckFeed;
+  sendPlain(message: Outgoing, done: (result: PlainResult) => void): void;
+  /** Only a feed joins a producer group; sending doesn't, where the transport allows that. `role` ends its client id. */
+  openChecks(onCheck: (check: Check) => void, role?: string): CheckFeed;
 }
 
 export interface PlainProducer extends Producer {
-  /** An ordinary message, visible at once. Stored without the configured flush or replica is `uncertain`. */
-  sendPlain(message: Outgoing, done: (result: { kind: 'stored' } | SendFailure) => void): void;
+  /** An ordinary message, visible at once. */
+  sendPlain(message: Outgoing, done: (result: PlainResult) => void): void;
 }

@@ -134,13 +134,13 @@ describe.concurrent('send', () => {
   test('Ctrl-C while the broker is busy lists no failures', async (context) => {
     let refused = 0;
     const broker = await fakeServer(context, ({ code }) => {
-      if (code !== REQUEST.send) return { body: '{}' };
+      if (code !== REQUEST.send) return { body: '{"attributes":{"message.type":"TRANSACTION"}}' };
       refused++;
       return { code: 2, remark: '[TIMEOUT_CLEAN_QUEUE]broker busy' };
     });
     const namesrv = await fakeNameServer(context, { 'broker-a': broker });
     const sender = workspace(context).start(['send', 'Orders', '--count', '100', '--json', '-n', namesrv]);
-    await until(() => refused > 0);
+    await Promise.race([until(() => refused > 0), sender.exit]);
     const { json, stderr } = await sender.kill('SIGINT');
     context.expect(json).toMatchObject({ failed: 0, error: { code: 'ABORTED' } });
     context.expect(stderr).not.toContain('TIMEOUT_CLEAN_QUEUE');

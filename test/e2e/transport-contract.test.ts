@@ -92,7 +92,7 @@ describe.concurrent.each(['remoting', 'gRPC'])('over %s', (transport) => {
   test('a plain message is visible at once, under its id', async (context) => {
     const { producer, message, visible } = await setUp(context, 'NORMAL');
     const plain = message();
-    expect(await sendPlain(producer, plain)).toEqual({ kind: 'stored' });
+    expect(await sendPlain(producer, plain)).toMatchObject({ kind: 'stored' });
     expect((await visible(1)).map(({ messageId }) => messageId)).toEqual([plain.messageId]);
   });
 

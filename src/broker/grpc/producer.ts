@@ -4,6 +4,7 @@ import {
   type CheckFeed,
   type HalfResult,
   type Outgoing,
+  type PlainResult,
   type Producer,
   ReadOnlyError,
   type SendFailure,
@@ -75,9 +76,10 @@ export class ProxyProducer implements Producer {
     });
   }
 
-  sendPlain(message: Outgoing, done: (result: { kind: 'stored' } | SendFailure) => void): void {
+  sendPlain(message: Outgoing, done: (result: PlainResult) => void): void {
     this.client.unary(METHODS.send, this.request(message, MessageType.NORMAL), {}, (outcome) => {
-      if (outcome.kind === 'ok') done({ kind: 'stored' });
+      if (outcome.kind === 'ok')
+        done({ kind: 'stored', queueOffset: outcome.reply.getEntriesList()[0]?.getOffset() ?? 0 });
       else done(this.failure(outcome, 'send a plain message to', message.event.topic));
     });
   }

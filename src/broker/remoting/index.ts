@@ -3,6 +3,7 @@ import { parseAddress } from '../address.js';
 import type { Cluster } from '../cluster.js';
 import type { ClusterOptions } from '../options.js';
 import { RemotingBrokers } from './brokers.js';
+import { RemotingGroupConfigs } from './group-configs.js';
 import { RemotingGroups } from './groups.js';
 import { Masters } from './masters.js';
 import { NameServers } from './name-servers.js';
@@ -30,6 +31,7 @@ export function openRemoting(
       reader: new RemotingReader(nameServers, masters),
       topics: new RemotingTopics(nameServers, masters),
       groups: new RemotingGroups(masters),
+      groupConfigs: new RemotingGroupConfigs(masters),
       brokers: new RemotingBrokers(nameServers, masters),
     },
     close: () => {

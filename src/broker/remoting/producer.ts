@@ -6,7 +6,8 @@ import {
   type CheckFeed,
   type HalfResult,
   type Outgoing,
-  type Producer,
+  type PlainProducer,
+  type PlainResult,
   ReadOnlyError,
   type SendFailure,
 } from '../producer.js';
@@ -34,7 +35,7 @@ interface Templates {
 
 const PREPARED = 4;
 
-export class RemotingProducer implements Producer {
+export class RemotingProducer implements PlainProducer {
   private readonly nameServers: NameServers;
   private readonly options: ClusterOptions;
   private readonly masters: Masters;
@@ -83,7 +84,7 @@ export class RemotingProducer implements Producer {
     });
   }
 
-  sendPlain(message: Outgoing, done: (result: { kind: 'stored' } | SendFailure) => void): void {
+  sendPlain(message: Outgoing, done: (result: PlainResult) => void): void {
     const { broker, plain } = this.templatesFor(message);
     const connection = this.masters.connection(broker);
     connection.send(
@@ -91,15 +92,14 @@ export class RemotingProducer implements Producer {
       [String(Date.now()), propertiesOf(message)],
       message.compressed?.bytes ?? message.event.body,
       {
-        onReply: (reply) =>
-          done(reply.code === REPLY.ok ? { kind: 'stored' } : failure(connection, plain, reply)),
+        onReply: (reply) => done(plainResult(connection, plain, reply)),
         onFailure: (error, sent) => done({ kind: sent ? 'uncertain' : 'refused', error }),
       },
     );
   }
 
-  openChecks(onCheck: (check: Check) => void): CheckFeed {
-    const feed = new RemotingCheckFeed(this.nameServers, this.options, onCheck);
+  openChecks(onCheck: (check: Check) => void, role?: string): CheckFeed {
+    const feed = new RemotingCheckFeed(this.nameServers, this.options, onCheck, role);
     this.feeds.add(feed);
     return {
       clientId: feed.clientId,
@@ -182,6 +182,20 @@ function halfResult(
   return { kind: 'unsafe', handle, error: unsafe(connection, reply) };
 }
 
+function plainResult(connection: Connection, asked: RequestTemplate, reply: Frame): PlainResult {
+  if (reply.code !== REPLY.ok && !storedUnsafely(reply)) return failure(connection, asked, reply);
+  try {
+    const queueOffset = integerField(reply, 'queueOffset');
+    return {
+      kind: 'stored',
+      queueOffset,
+      unsafe: reply.code === REPLY.ok ? undefined : unsafe(connection, reply),
+    };
+  } catch (error) {
+    return { kind: 'uncertain', error: asRmqtxError(error) };
+  }
+}
+
 /** The reply's msgId is the store host and then the offset, in hex. */
 function commitLogOffsetOf(reply: Frame): number {
   const offset = Number(`0x${reply.field('msgId')?.slice(-16)}`);
@@ -197,7 +211,6 @@ function unsafe({ target }: Connection, { code }: Frame): RmqtxError {
 }
 
 function failure(connection: Connection, asked: RequestTemplate, reply: Frame): SendFailure {
-  if (storedUnsafely(reply)) return { kind: 'uncertain', error: unsafe(connection, reply) };
   // The route that we hold is older than the drain.
   if (reply.code === REPLY.noPermission && reply.remark.includes('sending message is forbidden'))
     return { kind: 'refused', error: new ReadOnlyError(String(asked.fields.b)) };
