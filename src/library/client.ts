@@ -1,9 +1,12 @@
+import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
-import { type DaemonOptions, runDaemon } from '../jobs/check/daemon.js';
+import { type KeyFrom, parseKeyFrom } from '../inspect/key-from.js';
+import { type DaemonOptions, runMonitoredDaemon } from '../jobs/check/daemon.js';
 import { consume } from '../jobs/consume/consume.js';
 import type { ConsumedEvent, ConsumeOptions, ConsumeSummary, Handler } from '../jobs/consume/types.js';
 import { type OpenContext, openContext } from '../jobs/open.js';
-import { type ReconcileOptions, reconcile } from '../jobs/reconcile/ledger/reconcile.js';
+import { reconcile } from '../jobs/reconcile/ledger/reconcile.js';
+import { type RepairOptions, repairAndReconcile } from '../jobs/reconcile/ledger/repair.js';
 import { Report } from '../jobs/reconcile/report.js';
 import type { Local, SendResult } from '../jobs/send/flight.js';
 import { localFor } from '../jobs/send/plan.js';
@@ -19,8 +22,19 @@ import { decisionIn } from '../model/state.js';
 import type { Finding } from '../model/verdict.js';
 import { type BulkEvent, batchesOf, eventOf } from './input.js';
 import { type Prepared, prepare } from './prepared.js';
-import { businessTransactions } from './transaction.js';
+import { Transactor } from './transact.js';
+import { inCallerContext, UserCode } from './transaction.js';
 import type { Abortable, BusinessTransaction, ConnectOptions, EventInput, Receipt } from './types.js';
+
+export interface ReconcileOptions extends RepairOptions {
+  /** First send the lost and discarded keys again. `dryRun`, `confirmed` and `onRepairs` go with it. */
+  readonly repair?: boolean;
+}
+
+export interface ApplyOptions extends Omit<ConsumeOptions, 'handler' | 'keyFrom'> {
+  /** As `--key-from` is written, such as `property:ORDER_ID`, or a function. Default: KEYS. */
+  readonly keyFrom?: string | KeyFrom;
+}
 
 /** Iterate it for the findings; `report` is final once they end. */
 export interface Reconciliation extends AsyncIterable<Finding> {
@@ -48,7 +62,11 @@ export class Client {
   private readonly sender: Sender;
   private readonly closing = new AbortController();
   private readonly running = new Set<Promise<unknown>>();
-  private readonly present: ReturnType<typeof businessTransactions>;
+  private readonly userCode: UserCode;
+  private readonly transactor: Transactor;
+  private readonly decideWithinMs: number;
+  /** The sender serves every caller, so it runs in the async context of none. */
+  private readonly ownContext = new AsyncResource('rmqtx');
   private closed: Promise<void> | undefined;
 
   constructor(
@@ -57,7 +75,9 @@ export class Client {
   ) {
     setMaxListeners(0, this.closing.signal);
     this.sender = new Sender(context, options);
-    this.present = businessTransactions(context.ledger.db.dialect.name);
+    this.userCode = new UserCode(context.ledger);
+    this.decideWithinMs = options.decideWithinMs ?? DEFAULT_DECIDE_WITHIN_MS;
+    this.transactor = new Transactor(context, this.decideWithinMs);
   }
 
   /** Creates the topic on every master. Repeating it changes nothing. */
@@ -67,6 +87,7 @@ export class Client {
 
   /** Sends one event whose decision is already known. Default: commit. */
   async send(event: EventInput, options: Abortable & { readonly decision?: Word } = {}): Promise<Receipt> {
+    this.requireLive(options);
     return this.submit(
       eventOf(event),
       { kind: 'ledger', word: parseWord(options.decision ?? 'commit') },
@@ -98,36 +119,24 @@ export class Client {
    * transaction is lost, so it should touch only the database.
    */
   async transact<Connection = unknown>(
-    event: EventInput,
+    input: EventInput,
     work: (tx: BusinessTransaction<Connection>) => unknown,
     options: Abortable = {},
   ): Promise<Receipt> {
-    let thrown: { error: unknown } | undefined;
-    const local: Local = {
-      kind: 'ledger',
-      word: 'commit',
-      work: async (tx) => {
-        thrown = undefined;
-        try {
-          await work(this.present(tx));
-        } catch (error) {
-          thrown = { error };
-          throw error;
-        }
-      },
-    };
-    return this.submit(eventOf(event), local, options).catch((error: unknown) =>
-      Promise.reject(thrown ? thrown.error : error),
-    );
+    this.requireLive(options);
+    const event = eventOf(input);
+    const submit = (local: Local): Promise<Receipt> => this.submit(event, local, options);
+    return this.track(this.transactor.transact(event, this.userCode.bind(work), submit));
   }
 
   /** Stores the half, for a transaction that you own. Throws ALREADY_DECIDED if the key needs no work. */
   async prepare(input: EventInput, options: Abortable = {}): Promise<Prepared> {
+    this.requireLive(options);
     const event = eventOf(input);
     return prepare({
       context: this.context,
       key: event.key,
-      decideWithinMs: this.options.decideWithinMs ?? DEFAULT_DECIDE_WITHIN_MS,
+      decideWithinMs: this.decideWithinMs,
       closing: this.closing.signal,
       submit: (local) => this.submit(event, local, options),
     });
@@ -145,52 +154,63 @@ export class Client {
 
   /** Answers the broker's checks until the signal aborts or the client closes. One must run for each ledger. */
   check(options: DaemonOptions = {}): Promise<void> {
-    return this.run(options, (signal) => runDaemon(this.context, { ...options, signal }));
+    return this.run(options, (signal) =>
+      runMonitoredDaemon(this.context, { ...inCallerContext(options), signal }),
+    );
   }
 
   /**
    * Applies each key once for the group: `apply` runs in the transaction that records the key. An event whose
    * `apply` throws is retried, then parked. Resolves when the signal aborts or the client closes.
    */
-  consume<Connection = unknown>(
-    options: Omit<ConsumeOptions, 'handler'>,
+  async consume<Connection = unknown>(
+    given: ApplyOptions,
     apply: (event: ConsumedEvent, tx: BusinessTransaction<Connection>) => unknown,
   ): Promise<ConsumeSummary> {
-    const handler: Handler = { kind: 'transactional', handle: (event, tx) => apply(event, this.present(tx)) };
-    return this.run(options, (signal) => consume(this.context, { ...options, handler, signal }));
+    const options = inCallerContext(given);
+    const keyFrom = typeof options.keyFrom === 'string' ? parseKeyFrom(options.keyFrom) : options.keyFrom;
+    const bound = this.userCode.bind<Connection, ConsumedEvent>((tx, event) => apply(event, tx));
+    const handler: Handler = { kind: 'transactional', handle: (event, loan) => bound(loan, event) };
+    return this.run(options, (signal) => consume(this.context, { ...options, keyFrom, handler, signal }));
   }
 
-  /** Compares the ledger with the topic. Nothing changes on the broker. */
+  /** Compares the ledger with the topic. Without `repair`, nothing changes on the broker. */
   reconcile(options: ReconcileOptions = {}): Reconciliation {
     const report = new Report();
-    const pages = reconcile(this.context, options, report);
+    const job = options.repair ? repairAndReconcile : reconcile;
+    const pages = job(this.context, { ...inCallerContext(options), signal: this.signalFor(options) }, report);
     const next = (): ReturnType<typeof pages.next> => this.run(options, () => pages.next());
     return {
       report,
       async *[Symbol.asyncIterator]() {
-        for (let page = await next(); !page.done; page = await next()) {
-          for (const { finding } of page.value) yield finding;
+        try {
+          for (let page = await next(); !page.done; page = await next()) {
+            for (const { finding } of page.value) yield finding;
+          }
+        } finally {
+          await pages.return(undefined);
         }
       },
     };
   }
 
   /** Finishes the sends that were submitted, stops everything else, and disconnects. */
-  close(): Promise<void> {
+  async close(): Promise<void> {
+    this.userCode.refuseInsideWork();
     this.closed ??= (async () => {
       this.closing.abort();
-      try {
-        await this.sender.drain();
-      } finally {
-        await this.context.clock.turn();
-        await Promise.allSettled(this.running);
-        await this.context.close();
-      }
+      await Promise.allSettled(this.running);
+      await this.sender.drain();
+      // The last receipts may still have to be read.
+      await this.context.clock.turn();
+      await Promise.allSettled(this.running);
+      await this.context.close();
     })();
     return this.closed;
   }
 
   private requireLive({ signal }: Abortable): void {
+    this.userCode.refuseInsideWork();
     if (this.closing.signal.aborted) throw new RmqtxError('ABORTED', 'the client is closed');
     if (signal?.aborted) throw new RmqtxError('ABORTED', 'the call was aborted', { cause: signal.reason });
   }
@@ -200,22 +220,27 @@ export class Client {
     job: (signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
     this.requireLive(options);
-    const result = job(AbortSignal.any([this.closing.signal, ...(options.signal ? [options.signal] : [])]));
+    return this.track(job(this.signalFor(options)));
+  }
+
+  private signalFor({ signal }: Abortable): AbortSignal {
+    return signal ? AbortSignal.any([this.closing.signal, signal]) : this.closing.signal;
+  }
+
+  /** `close` waits for it. */
+  private track<Result>(result: Promise<Result>): Promise<Result> {
     this.running.add(result);
     return result.finally(() => this.running.delete(result));
   }
 
-  private async submit(event: BusinessEvent, local: Local, options: Abortable): Promise<Receipt> {
-    this.requireLive(options);
+  private async submit(event: BusinessEvent, local: Local, { signal }: Abortable): Promise<Receipt> {
     const { outcome, pending, error } = await new Promise<SendResult>((done) =>
-      this.sender.submit(event, local, done, options.signal),
+      this.ownContext.runInAsyncScope(() => this.sender.submit(event, local, done, signal)),
     );
     if (outcome === 'failed') throw error;
     const settled = pending === undefined;
     if (outcome === 'committed') return { outcome, decision: 'commit', settled };
-    const reading = this.context.ledger.events.find([event]);
-    this.running.add(reading);
-    const [row] = await reading.finally(() => this.running.delete(reading));
+    const [row] = await this.track(this.context.ledger.events.find([event]));
     return { outcome, decision: row && decisionIn(row.state), settled };
   }
 }

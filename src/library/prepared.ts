@@ -46,7 +46,7 @@ export function prepare({ context, key, decideWithinMs, closing, submit }: Prepa
       const startMs = clock.elapsedMs();
       const finishing = new AbortController();
       const record = (connection: SqliteConnection | ServerConnection): Promise<void> | undefined => {
-        const sql = unclaimedCommitSql(attempt, clock.elapsedMs() - startMs);
+        const sql = ledger.db.qualified(unclaimedCommitSql(attempt, clock.elapsedMs() - startMs));
         const { name } = ledger.db.dialect;
         if (name === 'sqlite') return void requireOne(updateInSqlite(connection as SqliteConnection, sql));
         return (name === 'postgres' ? updateInPostgres : updateInMysql)(

@@ -7,12 +7,14 @@ export interface ConnectOptions extends Omit<ClusterOptions, 'namesrv'> {
   readonly namesrv?: string | readonly string[];
   /** A SQLite file, or a postgres:// or mysql:// URL. */
   readonly ledger: string;
+  /** On a server, the schema that holds the ledger's tables. Default: the connection's own. */
+  readonly ledgerSchema?: string;
   /** Whether a missing ledger is created. Default: true. */
   readonly createLedger?: boolean;
   readonly adoptCluster?: boolean;
   /** The producer group. Default: the ledger's own. */
   readonly group?: string;
-  /** After this long a checker may roll back an event that is still undecided. Default: 30,000. */
+  /** After this long a `work` fails, and a checker may roll back an undecided event. Default: 30,000. */
   readonly decideWithinMs?: number;
   /** The most events between intent and decision. Default: 2,048. */
   readonly maxInFlight?: number;
@@ -41,9 +43,9 @@ export interface Abortable {
   readonly signal?: AbortSignal;
 }
 
-/** The database transaction that also holds the decision. Don't commit it, and don't keep it. */
+/** The database transaction that also holds the decision. It is dead once your work ends. */
 export interface BusinessTransaction<Connection = unknown> {
-  /** The driver's own: a better-sqlite3 `Database`, a pg client or a mysql2/promise connection. */
+  /** BEGIN, COMMIT and ROLLBACK on it become savepoints. A better-sqlite3 `Database`, a pg client or a mysql2/promise connection. */
   readonly connection: Connection;
   /** Runs SQL with `:name` parameters on any of the three, and returns the last statement's rows as text. */
   query(

@@ -51,6 +51,8 @@ export interface EventState extends EventKey, AttemptRef {
   readonly changedMs: number;
   /** When the claim expires; 0 if nobody has ever taken one. */
   readonly claimMs: number;
+  /** The attempt is of `transact` or `prepare`. If it is abandoned, its caller was told, or died with it. */
+  readonly byLibrary?: boolean;
 }
 
 export function decisionIn(state: State): Decision | undefined {

@@ -2,28 +2,9 @@ import Sqlite from 'better-sqlite3';
 import mysql from 'mysql2/promise';
 import pg from 'pg';
 import { describe, test } from 'vitest';
-import { connect } from '../../src/index.js';
 import { until } from '../support/cli.js';
-import { shared } from '../support/cluster.js';
-import { freshDatabase, onEachDatabase } from '../support/databases.js';
-import { orders } from '../support/orders.js';
-
-async function shop(context, kind, options = {}) {
-  const [{ topic, keys }, database] = await Promise.all([orders(context), freshDatabase(context, kind)]);
-  await database.query(
-    'CREATE TABLE t_order (id VARCHAR(64) PRIMARY KEY, quantity INT CHECK (quantity > 0))',
-  );
-  const client = await connect({ namesrv: shared.namesrv, ledger: database.location, ...options });
-  context.onTestFinished(() => client.close());
-  return {
-    client,
-    topic,
-    database,
-    event: (key) => ({ topic, key, body: `order ${key}` }),
-    rows: async () => (await database.query('SELECT id FROM t_order')).flat().sort(),
-    delivered: (count) => until(async () => ((await keys()).length >= count ? keys() : undefined)),
-  };
-}
+import { onEachDatabase } from '../support/databases.js';
+import { libraryShop } from '../support/library.js';
 
 /** The caller's own pool, of one connection. */
 function poolOfOne(context, kind, location) {
@@ -48,7 +29,7 @@ function poolOfOne(context, kind, location) {
 onEachDatabase('the library', (kind) => {
   test.concurrent('transact writes a row and its event, or neither, and consume applies each once', async (context) => {
     const { expect } = context;
-    const { client, topic, event, rows, delivered } = await shop(context, kind);
+    const { client, topic, event, rows, delivered } = await libraryShop(context, kind);
     const insert = (id, quantity) => (tx) =>
       tx.query('INSERT INTO t_order VALUES (:id, :quantity)', { id, quantity });
     const refusal = new Error('out of stock');
@@ -81,7 +62,7 @@ onEachDatabase('the library', (kind) => {
 
   test.concurrent("finish believes the database, not the caller, and needs nothing from the caller's pool", async (context) => {
     const { expect } = context;
-    const { client, database, event, rows, delivered } = await shop(context, kind);
+    const { client, database, event, rows, delivered } = await libraryShop(context, kind);
     const { pool, take } = poolOfOne(context, kind, database.location);
     const stray = await client.prepare(event('stray'));
     await expect(async () => stray.record(pool)).rejects.toMatchObject({ code: 'USAGE' });
@@ -110,7 +91,7 @@ onEachDatabase('the library', (kind) => {
   });
 
   test.concurrent('record throws once the attempt is past its deadline', async (context) => {
-    const { client, database, event } = await shop(context, kind, { decideWithinMs: 200 });
+    const { client, database, event } = await libraryShop(context, kind, { decideWithinMs: 200 });
     const prepared = await client.prepare(event('slow'));
     await until(async () => (await database.query('SELECT attempt FROM rmqtx_attempts')).length === 1);
     const { connection, run, release } = await poolOfOne(context, kind, database.location).take();
@@ -124,7 +105,7 @@ onEachDatabase('the library', (kind) => {
 describe.concurrent('the library', () => {
   test('sends in bulk, checks, and reconciles as an async iterable', async (context) => {
     const { expect } = context;
-    const { client, topic, event, delivered } = await shop(context, 'sqlite');
+    const { client, topic, event, delivered } = await libraryShop(context, 'sqlite');
     const stop = new AbortController();
     const checking = client.check({ signal: stop.signal });
     async function* events() {
@@ -152,7 +133,7 @@ describe.concurrent('the library', () => {
   });
 
   test('concurrent calls share commits, and close waits for them', async (context) => {
-    const { client, database, event } = await shop(context, 'sqlite');
+    const { client, database, event } = await libraryShop(context, 'sqlite');
     const sends = Array.from({ length: 500 }, (_, index) => client.send(event(`k${index}`)));
     await client.close();
     context.expect((await Promise.all(sends)).every(({ settled }) => settled)).toBe(true);
@@ -164,7 +145,7 @@ describe.concurrent('the library', () => {
   });
 
   test('failures have stable codes', async (context) => {
-    const { client, event, delivered } = await shop(context, 'sqlite');
+    const { client, event, delivered } = await libraryShop(context, 'sqlite');
     const codeOf = (call) =>
       call.then(
         () => 'none',

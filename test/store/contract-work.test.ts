@@ -38,18 +38,23 @@ onEachDatabase('work in a ledger', (kind) => {
       ]));
   }
 
-  test("runs once, and fails alone, on the driver's own connection", async (context) => {
+  test('runs once, and fails alone, on a lent connection', async (context) => {
     const { begin, move, query } = await freshLedger(context, kind);
     await query(ORDERS);
     const keys = ['a', 'b', 'c'];
     const ran: string[] = [];
-    const moves = (await begin(keys)).map((begun, index) =>
-      moveOf(begun, 'commit', async ({ connection }) => {
-        ran.push(keys[index]);
-        await connection[kind === 'sqlite' ? 'exec' : 'query'](insert(keys[index]));
-        if (index === 0) throw new Error('out of stock');
-      }),
-    );
+    const moves = (await begin(keys)).map((begun, index) => ({
+      ...moveOf(begun, 'commit'),
+      lend: (tx) =>
+        tx.lend(
+          async ({ connection }) => {
+            ran.push(keys[index]);
+            await connection[kind === 'sqlite' ? 'exec' : 'query'](insert(keys[index]));
+            if (index === 0) throw new Error('out of stock');
+          },
+          { withinMs: 60_000, late: () => new Error('late') },
+        ),
+    }));
     expect(await move(moves)).toEqual(['failed', 'moved', 'moved']);
     expect(ran).toEqual(keys);
     expect(await query('SELECT id FROM orders ORDER BY id')).toEqual([['b'], ['c']]);

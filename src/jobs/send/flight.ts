@@ -5,12 +5,12 @@ import type { Word } from '../../model/script.js';
 import type { AttemptRef } from '../../model/state.js';
 import type { Intent } from '../../store/ledger/begin.js';
 import type { KnownQueue } from '../../store/ledger/catalog.js';
-import type { Work } from '../../store/ledger/transitions.js';
+import type { Business } from '../../store/ledger/transitions.js';
 
 /** The local transaction, which runs once the half is stored. */
 export type Local =
-  /** `work` commits with the decision. It runs again if its database transaction is lost. */
-  | { readonly kind: 'ledger'; readonly word: Word; readonly work?: Work }
+  /** The work commits with the decision. It runs again if its database transaction is lost. */
+  | ({ readonly kind: 'ledger'; readonly word: Word } & Business)
   /** Nothing happens outside the ledger while `ask` waits, so the attempt can still be fenced. */
   | { readonly kind: 'ask'; ask(): Promise<Word> }
   /** Work that can't be fenced: the key is held first, and stays held if `run` throws or says unknown. */
@@ -34,6 +34,7 @@ export type Done = (result: SendResult, flight: Flight) => void;
 export class Flight implements Intent, AttemptRef {
   readonly contentDigest: number;
   readonly propertiesDigest: number;
+  readonly byLibrary: boolean;
   topicId = 0;
   queue: KnownQueue | undefined = undefined;
   id = 0;
@@ -63,6 +64,7 @@ export class Flight implements Intent, AttemptRef {
   ) {
     this.contentDigest = contentDigest(event);
     this.propertiesDigest = propertiesDigest(event);
+    this.byLibrary = local.kind === 'caller' || (local.kind === 'ledger' && local.lend !== undefined);
   }
 }
 

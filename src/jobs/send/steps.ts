@@ -5,7 +5,7 @@ import type { Word } from '../../model/script.js';
 import { conflictError } from '../../model/send-rule.js';
 import { HELD, type TransitionName } from '../../model/state.js';
 import type { Begun } from '../../store/ledger/begin.js';
-import type { Move, Moved, Work } from '../../store/ledger/transitions.js';
+import type { Business, Move, Moved } from '../../store/ledger/transitions.js';
 import type { Deadline } from '../../util/clock.js';
 import { isOutage, OUTAGE_PATIENCE_MS } from '../../util/retry.js';
 import type { Context } from '../context.js';
@@ -18,8 +18,8 @@ export type Step = 'after-intent' | 'after-half' | 'after-decision' | 'after-end
 const MAX_BUSY_REPLIES = 8;
 const FIRST_BACKOFF_MS = 20;
 
-function moveOf({ id, attempt }: Flight, transition: TransitionName, work?: Work): Move {
-  return { id, attempt, transition, work, claimMs: 0 };
+function moveOf({ id, attempt }: Flight, transition: TransitionName, business?: Business): Move {
+  return { id, attempt, transition, work: business?.work, lend: business?.lend, claimMs: 0 };
 }
 
 /** One event's way: intent, half, local transaction, decision, end. */
@@ -112,7 +112,7 @@ export class Steps {
       flight.error = asRmqtxError(error);
       sender.arrive(flight, moveOf(flight, 'abandon'));
     };
-    if (local.kind === 'ledger') this.decide(flight, local.word, local.work);
+    if (local.kind === 'ledger') this.decide(flight, local.word, local);
     else if (local.kind === 'ask') local.ask().then((word) => this.decide(flight, word), abandon);
     else if (local.kind === 'external') sender.arrive(flight, moveOf(flight, 'work'));
     else {
@@ -123,9 +123,9 @@ export class Steps {
     }
   }
 
-  private decide(flight: Flight, word: Word, work?: Work): void {
+  private decide(flight: Flight, word: Word, business?: Business): void {
     flight.word = word;
-    this.sender.arrive(flight, moveOf(flight, word, work));
+    this.sender.arrive(flight, moveOf(flight, word, business));
   }
 
   moved(flight: Flight, { transition }: Move, moved: Moved, sendBy: Deadline): void {

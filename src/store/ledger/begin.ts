@@ -10,6 +10,7 @@ import { recordHistory } from './transitions.js';
 /** The wish to send an event. A batch holds each key once. */
 export interface Intent extends Digested {
   readonly topicId: number;
+  readonly byLibrary?: boolean;
   readonly queue: KnownQueue | undefined;
 }
 
@@ -37,6 +38,7 @@ const OWN_COLUMNS: Readonly<Record<string, (renewal: Renewal) => number>> = {
   attempt: ({ attempt }) => attempt,
   content_digest: ({ intent }) => intent.contentDigest,
   properties_digest: ({ intent }) => intent.propertiesDigest,
+  by_library: ({ intent }) => (intent.byLibrary ? 1 : 0),
 };
 
 /** Records each event and a new attempt, unless what the ledger has for its key forbids one. */
@@ -81,9 +83,11 @@ export async function begin(context: BeginContext, intents: readonly Intent[]): 
 async function insertEvents(context: BeginContext, intents: readonly Intent[]): Promise<number> {
   const { tx, nowMs, deadlineMs, firstAttempt } = context;
   const values: Value[] = [];
+  const marked = intents.some(({ byLibrary }) => byLibrary);
   let id = firstAttempt;
-  for (const { event, topicId, contentDigest, propertiesDigest, queue } of intents) {
+  for (const { event, topicId, contentDigest, propertiesDigest, queue, byLibrary } of intents) {
     values.push(id, id, topicId, event.key, contentDigest, propertiesDigest, queue?.ref ?? null);
+    if (marked) values.push(byLibrary ? 1 : 0);
     id++;
   }
   return tx.insert({
@@ -97,6 +101,7 @@ async function insertEvents(context: BeginContext, intents: readonly Intent[]): 
       'content_digest',
       'properties_digest',
       'queue_ref',
+      ...(marked ? ['by_library'] : []),
     ],
     values,
     skipExisting: true,

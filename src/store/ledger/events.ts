@@ -1,4 +1,4 @@
-import type { Database, Param, Sql } from '../../db/database.js';
+import type { Database, Hint, Param, Sql } from '../../db/database.js';
 import {
   type BusinessEvent,
   type EventKey,
@@ -13,7 +13,7 @@ import { codes, IS_UNSETTLED } from '../schema.js';
 import type { Catalog } from './catalog.js';
 
 const COLUMNS = `e.id, e.topic_id, e.business_key, e.attempt, e.state, e.content_digest, e.properties_digest,
-  e.queue_ref, e.started_ms, e.deadline_ms, e.updated_ms, e.claim_ms`;
+  e.queue_ref, e.started_ms, e.deadline_ms, e.updated_ms, e.claim_ms, e.by_library`;
 type Row = [
   number,
   number,
@@ -23,11 +23,10 @@ type Row = [
   number,
   number,
   number | null,
-  number,
-  number,
-  number,
-  number,
+  ...Times,
+  byLibrary: number,
 ];
+type Times = [startedMs: number, deadlineMs: number, changedMs: number, claimMs: number];
 
 const PAGE = 5000;
 
@@ -59,9 +58,14 @@ export class Events {
   ) {}
 
   /** The events that match the rest of a query over `rmqtx_events e`. */
-  async select(rest: string, params: readonly Param[], sql: Sql = this.db): Promise<EventState[]> {
+  async select(
+    rest: string,
+    params: readonly Param[],
+    sql: Sql = this.db,
+    hint?: Hint,
+  ): Promise<EventState[]> {
     const { catalog } = this;
-    const rows = await sql.rows<Row>(`SELECT ${COLUMNS} FROM rmqtx_events e ${rest}`, params);
+    const rows = await sql.rows<Row>(`SELECT ${COLUMNS} FROM rmqtx_events e ${rest}`, params, hint);
     const isNew = (row: Row): boolean =>
       catalog.topicName(row[1]) === undefined ||
       (row[7] !== null && catalog.queueByRef(row[7]) === undefined);
@@ -82,6 +86,7 @@ export class Events {
         deadlineMs: row[9],
         changedMs: row[10],
         claimMs: row[11],
+        byLibrary: row[12] === 1,
       };
     });
   }
@@ -96,7 +101,12 @@ export class Events {
       const byKey = new Map<string, EventState>();
       for (const page of chunks(group, PAGE)) {
         const params = [topicId, page.map(({ key }) => key)];
-        const events = await this.select(`WHERE topic_id = ? AND business_key IN (?) ${lock}`, params, sql);
+        const events = await this.select(
+          `WHERE topic_id = ? AND business_key IN (?) ${lock}`,
+          params,
+          sql,
+          'key-lookup',
+        );
         for (const event of events) byKey.set(event.key, event);
       }
       found.set(topic, byKey);

@@ -1,4 +1,5 @@
-import type { Param, Sql, Transaction } from '../../db/database.js';
+import type { Isolate } from '../../db/batch.js';
+import type { Param, Sql, Transaction, WorkFailure } from '../../db/database.js';
 import {
   type AttemptRef,
   CLAIM_MS,
@@ -14,9 +15,14 @@ import { codes } from '../schema.js';
 /** Business work that commits with a decision, or not at all. */
 export type Work = (tx: Transaction) => Promise<unknown>;
 
-export interface Move extends AttemptRef {
-  readonly transition: TransitionName;
+export interface Business {
   readonly work?: Work;
+  /** In place of `work`: users' code under `Transaction.lend`, which has a savepoint of its own. */
+  readonly lend?: (tx: Transaction) => Promise<WorkFailure | undefined>;
+}
+
+export interface Move extends AttemptRef, Business {
+  readonly transition: TransitionName;
   /** For `claim`: the value that was read. */
   readonly claimMs?: number;
   /** For `claim`: the commit may land on another queue than the recorded one. */
@@ -49,7 +55,8 @@ export async function applyMoves(
   tx: Transaction,
   forUpdate: string,
   moves: readonly Move[],
-  claimTime = (): Promise<number> => tx.nowMs(),
+  isolate: Isolate,
+  claimTime: () => Promise<number>,
 ): Promise<Moved[]> {
   const [condition, params] = withIds([...new Set(moves.map(({ id }) => id))]);
   const locked = await tx.rows<[id: number, attempt: number, state: number, claimMs: number]>(
@@ -67,9 +74,10 @@ export async function applyMoves(
       row?.[1] === move.attempt &&
       from.includes(STATES[row[2]] as State) &&
       (move.transition !== 'claim' || row[3] === move.claimMs);
-    const result = !allowed ? OVERTAKEN : move.work === undefined ? MOVED : await isolated(tx, move.work);
-    results.push(result);
-    if (result !== MOVED) continue;
+    const { work, lend } = move;
+    const failure = allowed && (work || lend) && (await (work ? isolate(tx, () => work(tx)) : lend?.(tx)));
+    results.push(failure ? { kind: 'failed', ...failure } : allowed ? MOVED : OVERTAKEN);
+    if (failure || !allowed) continue;
     winners.push(move);
     rows.delete(move.id);
   }
@@ -91,17 +99,8 @@ export async function applyMoves(
 
 /** Runs work so that its failure undoes nothing else. Throws if the whole transaction is lost. */
 export async function isolated(tx: Transaction, work: Work): Promise<Moved> {
-  await tx.run('SAVEPOINT rmqtx_work');
-  let result = MOVED;
-  try {
-    await work(tx);
-  } catch (error) {
-    // If this fails too, the whole transaction is lost, and the work's error says why.
-    await tx.run('ROLLBACK TO SAVEPOINT rmqtx_work').catch(() => Promise.reject(error));
-    result = { kind: 'failed', error };
-  }
-  await tx.run('RELEASE SAVEPOINT rmqtx_work');
-  return result;
+  const failure = await tx.isolated(() => work(tx));
+  return failure ? { kind: 'failed', ...failure } : MOVED;
 }
 
 async function update(tx: Sql, name: TransitionName, ids: readonly number[], nowMs: number): Promise<void> {

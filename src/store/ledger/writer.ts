@@ -1,5 +1,5 @@
+import { type Isolate, writeBatch } from '../../db/batch.js';
 import type { Database } from '../../db/database.js';
-import { hasCode } from '../../model/errors.js';
 import { CLAIM_USABLE_MS } from '../../model/state.js';
 import { type Clock, type Deadline, deadlineIn } from '../../util/clock.js';
 import { AttemptIds } from './attempt-ids.js';
@@ -37,20 +37,37 @@ export class Writer {
 
   /** If it throws, any part may have been written all the same. Repeating it is safe. */
   async write(changes: Changes): Promise<Written> {
-    try {
-      return await this.together(changes);
-    } catch (error) {
-      if (hasCode(error, 'DATABASE_UNREACHABLE') || !changes.moves?.some(({ work }) => work)) throw error;
-      return this.singly(changes, changes.moves);
-    }
+    const { moves = [] } = changes;
+    const working = moves.filter(({ work, lend }) => work || lend);
+    if (working.length === 0) return this.together(changes);
+
+    // If the batch has to be split, the changes that have no work go with its last part.
+    const plain = moves.filter(({ work, lend }) => !work && !lend);
+    const results = new Map<Move, Moved>();
+    const write = async (
+      part: readonly Move[],
+      isolate: Isolate | undefined,
+      isLast: boolean,
+    ): Promise<Written> => {
+      const own = isLast ? [...part, ...plain] : part;
+      const written = await this.together({ ...(isLast && changes), moves: own }, isolate);
+      for (const [index, move] of own.entries()) results.set(move, written.moved[index] as Moved);
+      return written;
+    };
+    const failedAlone = async (move: Move, error: unknown, isLast: boolean): Promise<Written | undefined> => {
+      results.set(move, { kind: 'failed', error });
+      return isLast ? write([], undefined, true) : undefined;
+    };
+    const parts: Written[] = [];
+    for await (const part of writeBatch({ items: working, write, failedAlone })) if (part) parts.push(part);
+    const moved = moves.map((move) => results.get(move) as Moved);
+    return { ...(parts[0] as Written), begun: (parts.at(-1) as Written).begun, moved };
   }
 
-  private async together({
-    begin: starts,
-    moves = [],
-    acknowledged = [],
-    seen = [],
-  }: Changes): Promise<Written> {
+  private async together(
+    { begin: starts, moves = [], acknowledged = [], seen = [] }: Changes,
+    isolate: Isolate = (tx, work) => tx.isolated(work),
+  ): Promise<Written> {
     const { db, events, clock } = this;
     const { forUpdate } = db.dialect;
     const firstAttempt = await this.ids.take(starts?.intents.length ?? 0);
@@ -70,28 +87,8 @@ export class Writer {
         sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
         return tx.nowMs();
       };
-      const moved = moves.length === 0 ? [] : await applyMoves(tx, forUpdate, moves, claimTime);
+      const moved = moves.length === 0 ? [] : await applyMoves(tx, forUpdate, moves, isolate, claimTime);
       return { begun, moved, sendBy, usableUntilMs: claimedMs + CLAIM_USABLE_MS };
     });
-  }
-
-  /** A savepoint doesn't contain INSERT OR ROLLBACK, a deferred constraint or a deadlock. */
-  private async singly(changes: Changes, moves: readonly Move[]): Promise<Written> {
-    const rest = await this.together({ ...changes, moves: moves.filter(({ work }) => !work) });
-    const others = rest.moved[Symbol.iterator]();
-    const moved: Moved[] = [];
-    for (const move of moves) {
-      try {
-        moved.push(
-          move.work
-            ? ((await this.together({ moves: [move] })).moved[0] as Moved)
-            : (others.next().value as Moved),
-        );
-      } catch (error) {
-        if (hasCode(error, 'DATABASE_UNREACHABLE')) throw error;
-        moved.push({ kind: 'failed', error });
-      }
-    }
-    return { ...rest, moved };
   }
 }
