@@ -17,8 +17,8 @@ export interface Topics {
   configs(broker: string): Promise<ReadonlyMap<string, TopicConfig>>;
   /** Overwrites type, queue counts and permissions without asking: read the config first. */
   put(broker: string, topic: string, config: TopicConfig): Promise<void>;
-  /** The brokers that every reachable name server lists for the topic, with their write queue counts. */
-  route(topic: string): Promise<ReadonlyMap<string, number>>;
+  /** The brokers that every reachable name server lists for the topic, or any does, with their write queue counts. */
+  route(topic: string, listedBy?: 'every' | 'any'): Promise<ReadonlyMap<string, number>>;
   /** From every master of the clusters that hold it, then from every name server. */
   delete(topic: string): Promise<void>;
   /** Throws PERMISSION_DENIED without Pub on the topic. It sends no message; ACL 1.0 always passes. */

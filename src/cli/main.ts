@@ -12,6 +12,7 @@ const { CommanderError } = commander;
 const COMMANDS: Readonly<Record<string, Readonly<Record<string, string>>>> = {
   'The main job:': {
     topic: 'create, list, describe or delete topics',
+    apply: 'create and update the topics and groups of rmqtx.yaml',
     send: 'send events as transactional messages',
     'check-daemon': "answer the broker's checks from the ledger",
     resolve: 'decide keys that are held',
@@ -19,6 +20,7 @@ const COMMANDS: Readonly<Record<string, Readonly<Record<string, string>>>> = {
   },
   'Business work:': {
     consume: 'read committed events, or apply each once',
+    group: 'list, describe, create or delete consumer groups, or replay dead letters',
     relay: 'publish the rows of an outbox table',
   },
   'In an incident:': {

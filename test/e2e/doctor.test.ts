@@ -6,6 +6,7 @@ import { until, workspace } from '../support/cli.js';
 import { shared, uniqueTopic } from '../support/cluster.js';
 import { orders } from '../support/orders.js';
 import { REQUEST, startRelay } from '../support/relay.js';
+import { service } from '../support/service.js';
 
 // On a loaded machine, a fresh JVM can take longer than a request may live over its first answer of each kind.
 beforeAll(async () => {
@@ -91,4 +92,19 @@ test.concurrent('it tests the proxy, and names a port of the wrong kind', async 
   expect([alone.code, alone.of('proxy').status, alone.of('namesrv').status]).toEqual([0, 'ok', 'warn']);
   expect(await doctor(cli, '--endpoints', namesrv)).toMatchObject(failure('proxy', namesrv, 'gRPC port'));
   expect(await doctor(cli, '-n', endpoints)).toMatchObject(failure('namesrv', 'gRPC proxy', '--endpoints'));
+});
+
+test.concurrent("it warns of another producer's discarded halves, and shows the size limit", async (context) => {
+  const { cli, topic } = await orders(context);
+  await (await service(context, topic)).discard({ key: 'a' }, { key: 'b' });
+  const { code, of } = await doctor(cli, topic);
+  expect([code, of('discarded')]).toMatchObject([
+    0,
+    {
+      status: 'warn',
+      detail: expect.stringContaining(`2 halves of ${topic}`),
+      hint: expect.stringContaining('half list --discarded'),
+    },
+  ]);
+  expect(of('size').detail).toContain('maxMessageSize=4194304');
 });

@@ -2,8 +2,10 @@ import { expect, test } from 'vitest';
 import { createTopic, requireTransactional } from '../../src/jobs/topic/topic.js';
 import { client } from '../broker/remoting/client.js';
 import { listen } from '../broker/remoting/wire.js';
-import { until, workspace } from '../support/cli.js';
+import { BIN, until, workspace } from '../support/cli.js';
 import { shared, uniqueTopic } from '../support/cluster.js';
+import { orders } from '../support/orders.js';
+import { service } from '../support/service.js';
 
 test.concurrent('create, describe, list and delete', async (context) => {
   const cli = workspace(context);
@@ -60,6 +62,7 @@ test.concurrent.for([
   [['create', 'bad name']],
   [['delete', 'RMQ_SYS_TRANS_HALF_TOPIC', '--yes']],
   [['create', 'Orders', '--queues', '0']],
+  [['describe', 'Orders', '-o', 'yaml']],
   [['list', '--namesrv', 'no-port']],
 ])('topic %j is bad usage', async ([args], context) => {
   expect(await workspace(context).run(['topic', ...args])).toMatchObject({
@@ -79,3 +82,35 @@ test.concurrent('a silent name server exits 5 alone, and is passed over beside a
   expect(alone).toMatchObject({ code: 5, stderr: expect.stringContaining(`name server ${silent}`) });
   expect(beside.code).toBe(0);
 });
+
+test.concurrent('a mistyped topic gets the nearest name, and its description fits 80 columns', async (context) => {
+  const { cli, topic } = await orders(context);
+  const mistyped = topic.replace('Orders', 'ordrs');
+  for (const args of [
+    ['topic', 'describe', mistyped],
+    ['trace', mistyped, 'k'],
+  ]) {
+    const { code, stderr } = await cli.run(args);
+    expect([code, stderr]).toEqual([2, expect.stringContaining(`did you mean ${topic}?`)]);
+    expect(stderr).not.toContain('create');
+  }
+  const { stdout } = await cli.ok(['topic', 'describe', topic]);
+  expect(stdout).toMatch(/│ broker-a │ TRANSACTION │ 4 /);
+  expect(stdout.indexOf('\n')).toBeLessThanOrEqual(80);
+});
+
+test
+  .runIf(process.platform === 'linux')
+  .concurrent('CSV has escapes on a terminal, and the exact text in a pipe', async (context) => {
+    const { cli, topic } = await orders(context);
+    const producer = await service(context, topic);
+    await producer.discard({ key: 'a\x1b[2J\x07b' });
+    const args = ['half', 'list', '--discarded', '--topic', topic, '-o', 'csv'];
+    const terminal = await cli.spawn('script', [
+      '-qec',
+      `'${process.execPath}' '${BIN}' ${args.join(' ')}`,
+      '/dev/null',
+    ]).exit;
+    expect(terminal.stdout).toContain('a\\u001b[2J\\u0007b');
+    expect((await cli.ok(args)).stdout).toContain('a\x1b[2J\x07b');
+  });

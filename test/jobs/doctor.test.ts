@@ -6,10 +6,27 @@ import { codes } from '../../src/store/schema.js';
 import { workspace } from '../support/cli.js';
 import { refusing, stillCluster, TOPIC } from './still-cluster.js';
 
+const SAFE = {
+  flushDiskType: 'SYNC_FLUSH',
+  maxMessageBytes: 4 * 1024 * 1024,
+  replication: { kind: 'fixed', replicas: 2, acks: 2, leastAcks: 2 },
+};
+const pair = (name) => ({ name, cluster: 'c', address: 'a:10911', slaves: ['b:10911'] });
+
+/** A synchronous pair, but for what the layout says. */
+function soundCluster({ settings, brokers, ...rest }) {
+  const sound = {
+    list: async () => [pair('broker-a')],
+    isDrained: async () => false,
+    logEnd: async () => 100,
+  };
+  return stillCluster({ ...rest, settings: { ...SAFE, ...settings }, brokers: { ...sound, ...brokers } });
+}
+
 async function findings(context, layout, options = {}) {
   const all = { ledger: workspace(context).path('none.db'), topic: 'Orders', ...options };
   const checks = await diagnose(all, async (asked) =>
-    stillCluster(typeof layout === 'function' ? layout(asked) : layout),
+    soundCluster(typeof layout === 'function' ? layout(asked) : layout),
   );
   const found = checks.filter(({ status }) => status !== 'ok');
   for (const { hint } of found) expect(hint).not.toBe('');
@@ -29,6 +46,20 @@ test.for([
   ['a broker that tells no time', skewed(undefined), /^warn clock: .*does not tell/],
   ['transactions off', { settings: { rejectsTransactions: true } }, /^fail transactions: .*refuses/],
   ['RocksDB mode', { settings: { rocksDbTransactions: true } }, /^warn transactions: .*no discard record/],
+  ['a low size limit', { settings: { maxMessageBytes: 65_536 } }, /^warn size: .*maxMessageSize=65536/],
+  [
+    'a slave that is behind',
+    { brokers: { logEnd: async (_, slave) => (slave ? 40 : 100) } },
+    /^warn slave: b:10911 is 60 bytes behind/,
+  ],
+  [
+    'a lone master',
+    {
+      settings: { replication: { kind: 'fixed', replicas: 1, acks: 1, leastAcks: 1 } },
+      brokers: { list: async () => [{ ...pair('broker-a'), slaves: [] }] },
+    },
+    /^warn replication: broker-a has no slave/,
+  ],
   ['few checks', { settings: { checkMax: 2 } }, /^warn outage: checkers may be away for 36 s; .* after 66 s/],
   ['no checks', { settings: { checkMax: 0 } }, /^warn outage: checkers may be away for 0 s/],
   [
@@ -50,7 +81,7 @@ test.for([
 });
 
 test('name servers that disagree', async (context) => {
-  const brokers = (...names) => ({ brokers: { list: async () => names.map((name) => ({ name })) } });
+  const brokers = (...names) => ({ brokers: { list: async () => names.map(pair) } });
   const layout = ({ namesrv }) =>
     namesrv[0] === 'two:1' ? brokers('broker-a') : brokers('broker-a', 'broker-b');
   expect(await findings(context, layout, { namesrv: ['one:1', 'two:1'], topic: undefined })).toEqual([

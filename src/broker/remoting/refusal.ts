@@ -4,7 +4,7 @@ import { REPLY, REQUEST } from './codes.js';
 import type { Frame } from './frame.js';
 import type { Fields } from './request.js';
 import type { Target } from './socket.js';
-import { wrongPort } from './unreachable.js';
+import { unreachable, wrongPort } from './unreachable.js';
 
 interface Asked {
   readonly code: number;
@@ -18,6 +18,13 @@ export function refusal(target: Target, asked: Asked, reply: Frame): RmqtxError 
   if (reply.code === REPLY.noTopic) return topicNotFound(topicOf(asked), target.label);
   if (reply.code === REPLY.unsupported) {
     const isBroker = target.advertised !== undefined;
+    if (!isBroker && asked.code === REQUEST.clusterInfo) {
+      return unreachable(
+        target,
+        "answers like a broker or proxy, not a name server; transactions can't go through a proxy's remoting port (8080)",
+        "give --namesrv a name server, usually on port 9876, or --endpoints the proxy's gRPC port, usually 8081",
+      );
+    }
     const actual = isBroker ? 'a name server or proxy, not a broker' : 'a broker or proxy, not a name server';
     return wrongPort(target, `does not know request ${asked.code}: it answers like ${actual}`);
   }

@@ -1,3 +1,4 @@
+import { groupBy } from '../../util/collections.js';
 import type { TopicConfig, Topics } from '../topics.js';
 import { PERMISSION, REPLY, REQUEST } from './codes.js';
 import { jsonBody } from './frame.js';
@@ -53,16 +54,14 @@ export class RemotingTopics implements Topics {
     });
   }
 
-  async route(topic: string): Promise<ReadonlyMap<string, number>> {
+  async route(topic: string, listedBy = 'every'): Promise<ReadonlyMap<string, number>> {
     const routes = await this.nameServers.routes(topic);
-    const agreed = new Map<string, number>();
-    for (const { brokerName } of routes[0] ?? []) {
-      const counts = routes.map(
-        (route) => route.find((each) => each.brokerName === brokerName)?.writeQueueNums ?? -1,
-      );
-      if (!counts.includes(-1)) agreed.set(brokerName, Math.min(...counts));
-    }
-    return agreed;
+    const listings = [...groupBy(routes.flat(), ({ brokerName }) => brokerName)];
+    return new Map(
+      listings
+        .filter(([, same]) => listedBy === 'any' || same.length === routes.length)
+        .map(([broker, same]) => [broker, Math.min(...same.map(({ writeQueueNums }) => writeQueueNums))]),
+    );
   }
 
   async delete(topic: string): Promise<void> {

@@ -5,9 +5,11 @@ import { formatDuration, plural, printable } from '../../util/text.js';
 import { EXIT, exitWith } from '../shared/failure.js';
 import { formatOf } from '../shared/global-options.js';
 import { namesLedger } from '../shared/open.js';
-import { note, printResult, write } from '../shared/output.js';
+import { note, outputWidth, printResult, write } from '../shared/output.js';
 import { showProgress } from '../shared/progress.js';
+import { withoutSecrets } from '../shared/secrets.js';
 import { settingsOf } from '../shared/settings.js';
+import { wrap } from '../shared/table.js';
 
 export async function runDoctor(
   command: Command,
@@ -16,7 +18,12 @@ export async function runDoctor(
 ): Promise<void> {
   const options = { ...settingsOf(command), ledgerNamed: namesLedger(command), topic, group };
   const progress = showProgress((ms) => `testing each hop: ${formatDuration(ms)}`);
-  const checks = await diagnose(options).finally(progress.stop);
+  const found = await diagnose(options).finally(progress.stop);
+  const checks = found.map((each) => ({
+    ...each,
+    detail: withoutSecrets(each.detail),
+    hint: withoutSecrets(each.hint),
+  }));
   const format = formatOf(command);
   if (format === 'table') await write(checks.map(lines).join(''));
   else await printResult(format, { checks }, ['name', 'status', 'detail', 'hint'], checks);
@@ -27,9 +34,13 @@ export async function runDoctor(
   if (checks.some(({ open }) => open)) exitWith(EXIT.unsettled);
 }
 
-/** Plain lines, since a hint may be a command to paste and a table would cut it. */
+const INDENT = 20;
+
+/** Plain lines. A command in a hint stays on one line, so that it can be pasted. */
 function lines({ name, status, detail, hint }: Diagnosis): string {
-  const line = (label: string, text: string): string => `${label.padEnd(20)}${printable(text)}\n`;
-  const word = status === 'ok' ? status : status.toUpperCase();
-  return line(`${word.padEnd(6)}${name}`, detail) + (hint === '' ? '' : line('', `fix: ${hint}`));
+  const fit = (text: string): string[] => wrap(printable(text), outputWidth() - INDENT);
+  const [advice = '', ...command] = hint.split(/(?<=:) (?=rmqtx )/);
+  const texts = [...fit(detail), ...(hint === '' ? [] : fit(`fix: ${advice}`)), ...command.map(printable)];
+  const label = `${(status === 'ok' ? status : status.toUpperCase()).padEnd(6)}${name}`;
+  return texts.map((text, index) => `${(index === 0 ? label : '').padEnd(INDENT)}${text}\n`).join('');
 }

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { RmqtxError } from '../../model/errors.js';
 
 export const FORMATS = ['table', 'json', 'jsonl', 'csv'] as const;
 export type Format = (typeof FORMATS)[number];
@@ -19,7 +20,8 @@ export interface GlobalFlags {
   db?: string;
   adoptCluster?: boolean;
   context?: string;
-  output?: Format;
+  config?: string;
+  output?: Format | 'yaml';
   json?: boolean;
 }
 
@@ -51,11 +53,32 @@ export function addGlobalOptions(program: Command): void {
     'use these saved settings, or none (default: the current context)',
     'RMQTX_CONTEXT',
   );
-  program.addOption(program.createOption('-o, --output <format>', 'format of the result').choices(FORMATS));
+  add('--config <file>', 'topics and groups, for apply (default: ./rmqtx.yaml)', 'RMQTX_CONFIG');
+  const output = program.createOption('-o, --output <format>', 'format of the result; yaml is for lists');
+  program.addOption(output.choices([...FORMATS, 'yaml']));
   add('--json', 'the same as --output json');
+  program.hook('preAction', (_, command) => {
+    if (!wantsYaml(command) || printingYaml.has(command)) return;
+    throw new RmqtxError('USAGE', 'only topic list and group list print yaml', {
+      hint: `use one of: ${FORMATS.join(', ')}`,
+    });
+  });
+}
+
+const printingYaml = new WeakSet<Command>();
+
+export function offerYaml(command: Command): Command {
+  printingYaml.add(command);
+  return command;
+}
+
+export function wantsYaml(command: Command): boolean {
+  const { json, output } = command.optsWithGlobals<GlobalFlags>();
+  return !json && output === 'yaml';
 }
 
 export function formatOf(command: Command): Format {
-  const { json, output } = command.optsWithGlobals<GlobalFlags>();
-  return json ? 'json' : (output ?? 'table');
+  const { json, output = 'table' } = command.optsWithGlobals<GlobalFlags>();
+  if (json) return 'json';
+  return output === 'yaml' ? 'table' : output;
 }

@@ -35,9 +35,9 @@ export async function withContext<Result>(
 export async function withCluster<Result>(
   command: Command,
   work: (cluster: Cluster) => Promise<Result>,
+  settings = settingsOf(command),
 ): Promise<Result> {
   const { openCluster } = await import('../../broker/open.js');
-  const settings = settingsOf(command);
   const cluster = await openCluster(settings.namesrv ? { ...settings, endpoints: undefined } : settings);
   return closing(cluster, () => work(cluster));
 }

@@ -71,3 +71,15 @@ export async function printResult<Row extends object>(
 export function printRow<Row extends object>(format: Format, row: Row): Promise<void> {
   return printResult(format, row, Object.keys(row) as (keyof Row & string)[], [row]);
 }
+
+/** Prints part of a `rmqtx.yaml`, with a line for each topic or group. What is unknown is left out. */
+export async function printYaml(config: object): Promise<void> {
+  const { Document, isMap, visit } = await import('yaml');
+  const document = new Document(config, (_, value) => value ?? undefined);
+  visit(document, {
+    Map(_, node, path) {
+      node.flow = path.filter(isMap).length === 2;
+    },
+  });
+  await write(document.toString({ lineWidth: 0 }));
+}

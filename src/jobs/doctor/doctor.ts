@@ -85,8 +85,10 @@ async function examineLedger(options: DoctorOptions, subject: Subject, clock: Cl
 async function checkCluster(cluster: Cluster, subject: Subject, clock: Clock): Promise<Diagnosis[]> {
   const { ledger, topics, groups, overdue } = subject;
   const ports = { ...needDirect(cluster, 'doctor'), clock };
-  const brokers = await ports.brokers.list();
-  const ofBrokers = await Promise.all(brokers.map((broker) => checkBroker(ports, broker)));
+  const brokers = await ports.brokers.list(topics);
+  const ofBrokers = await Promise.all(
+    brokers.map((broker) => checkBroker(ports, broker, { topics, ledgerId: ledger?.id })),
+  );
   const reached = brokers.filter((_, index) => passed(ofBrokers[index]?.slice(0, 1) ?? []));
   const names = reached.map(({ name }) => name);
   const diagnoses = ofBrokers.flat();

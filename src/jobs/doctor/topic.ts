@@ -1,6 +1,6 @@
 import type { TopicConfig } from '../../broker/topics.js';
 import type { Ports } from '../context.js';
-import { suits } from '../topic/topic.js';
+import { suits } from '../provision/rules.js';
 import { type Diagnosis, examine, fail, ok, warn } from './diagnosis.js';
 
 export function checkTopic(ports: Ports, brokers: readonly string[], topic: string): Promise<Diagnosis[]> {
