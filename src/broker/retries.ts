@@ -163,7 +163,7 @@ export async function* sentBack(
   }
 }
 
-/** The body of a checkpoint (tag `ck`), an acknowledgement (`ack`) or several (`bAck`). */
+/** The body of a checkpoint, which notes a delivery, or of an acknowledgement. */
 interface PopNote {
   /** Group, topic and queue. */
   readonly c: string;
@@ -181,23 +181,30 @@ interface PopNote {
   readonly aol?: number[];
 }
 
+async function* popNotes(reader: Reader, query: PutOffQuery): AsyncIterable<PopNote> {
+  const queue = { topic: DELAY_TOPICS.timers, broker: query.broker, queueId: 0 };
+  for await (const { properties, body } of recordsSince(reader, queue, query)) {
+    if (!properties.REAL_TOPIC?.startsWith('rmq_sys_REVIVE_LOG_') || !body.includes(query.group)) continue;
+    const note: PopNote = JSON.parse(body.toString());
+    if (note.c === query.group) yield note;
+  }
+}
+
+export async function hasPopped(reader: Reader, query: PutOffQuery): Promise<boolean> {
+  for await (const _ of popNotes(reader, query)) return true;
+  return false;
+}
+
 /** What the group's pop and gRPC consumers received and have not acknowledged. */
 export async function unacknowledged(
   reader: Reader,
   query: PutOffQuery,
 ): Promise<(PutOff & { dueMs: number })[]> {
-  const { broker, group } = query;
+  const { broker } = query;
   const open = new Map<string, PutOff & { dueMs: number }>();
-  for await (const record of recordsSince(
-    reader,
-    { topic: DELAY_TOPICS.timers, broker, queueId: 0 },
-    query,
-  )) {
-    if (!record.properties.REAL_TOPIC?.startsWith('rmq_sys_REVIVE_LOG_')) continue;
-    const { c, t, q, pt, it, so, d = [], bm, ao, aol = [ao] }: PopNote = JSON.parse(record.body.toString());
-    if (c !== group) continue;
+  for await (const { t, q, pt, it, so, d = [], bm, ao, aol = [ao] } of popNotes(reader, query)) {
     const nameOf = (offset: number): string => `${t} ${q} ${offset} ${pt}`;
-    if (record.tag !== 'ck') for (const offset of aol) open.delete(nameOf(offset));
+    if (d.length === 0) for (const offset of aol) open.delete(nameOf(offset));
     for (const [index, distance] of d.entries()) {
       const [queue, offset] = [{ topic: t, broker, queueId: q }, so + distance];
       if ((bm & (1 << index)) === 0) open.set(nameOf(offset), { queue, offset, sinceMs: pt, dueMs: pt + it });

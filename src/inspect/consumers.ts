@@ -4,18 +4,14 @@ import { RmqtxError } from '../model/errors.js';
 import { type Queue, queueName } from '../model/queue.js';
 import { validateGroup } from '../model/validate.js';
 import type { Finding } from '../model/verdict.js';
-import { failedMessages } from '../store/inbox/trail.js';
+import { Inbox } from '../store/inbox/inbox.js';
 import type { Ledger } from '../store/ledger/ledger.js';
 import type { Clock } from '../util/clock.js';
 import { type DeadLetter, type Retry, readDeadLetters, readRetries } from './group-failures.js';
 import type { KeyFrom } from './key-from.js';
+import type { Reading } from './reading.js';
 
 type Ports = Pick<Direct, 'reader' | 'groups'> & { readonly clock: Clock };
-
-interface Gaps {
-  addGap(place: string, failure: unknown): void;
-  orGap<Result>(place: string, work: () => Promise<Result>): Promise<Result | undefined>;
-}
 
 export interface ConsumersQuery {
   readonly topics: readonly string[];
@@ -125,7 +121,7 @@ export class Consumers {
 }
 
 /** What can't be read becomes a gap. A group that is asked about several topics is followed on those that it reads. */
-export async function readConsumers(ports: Ports, query: ConsumersQuery, gaps: Gaps): Promise<Consumers> {
+export async function readConsumers(ports: Ports, query: ConsumersQuery, gaps: Reading): Promise<Consumers> {
   const { topics, groups } = query;
   groups.forEach(validateGroup);
   const followed: Subscription[] = [];
@@ -158,7 +154,7 @@ async function readSubscription(
   ports: Ports,
   { keyFrom, ledger, signal, history }: ConsumersQuery,
   subscription: Subscription,
-  gaps: Gaps,
+  gaps: Reading,
 ): Promise<void> {
   const { reader } = ports;
   const { group, topic, offsets, failures } = subscription;
@@ -183,10 +179,9 @@ async function readSubscription(
   }
   if (!subscription.started && subscription.complete) return;
 
-  if (ledger !== undefined) {
-    for await (const { message, parked } of failedMessages(ledger.db, topic, group))
-      fail(message, parked ? 'parked' : 'retrying');
-  }
+  const inbox = ledger && (await Inbox.lookUp(ledger.db, topic, group));
+  for await (const { message, parked } of inbox?.failures.all() ?? [])
+    fail(message, parked ? 'parked' : 'retrying');
   const query = { group, brokers: [...new Set(queues.map(({ broker }) => broker))], signal };
   await read(`retries of group ${group}`, async () => {
     for await (const retry of readRetries(ports, {

@@ -1,5 +1,6 @@
 import type { Direct } from '../broker/cluster.js';
 import type { StoredMessage } from '../broker/message.js';
+import { unlessDenied } from '../broker/reader.js';
 import {
   deadLetterQueues,
   letterIdOf,
@@ -12,7 +13,7 @@ import {
   sentBack,
   unacknowledged,
 } from '../broker/retries.js';
-import { hasCode, RmqtxError } from '../model/errors.js';
+import { RmqtxError } from '../model/errors.js';
 import { queueName } from '../model/queue.js';
 import type { Clock } from '../util/clock.js';
 import { allFinished } from '../util/collections.js';
@@ -124,10 +125,7 @@ async function received(
   { broker, group, signal }: GroupQuery & { broker: string },
   onlyPulls: boolean,
 ): Promise<PutOff[]> {
-  const orNothing = (error: unknown): undefined => {
-    if (!hasCode(error, 'PERMISSION_DENIED')) throw error;
-  };
-  const mayPop = !onlyPulls || (await groups.online(broker, group).catch(orNothing))?.pops;
+  const mayPop = !onlyPulls || (await unlessDenied(groups.online(broker, group)))?.pops;
   if (mayPop && (await groups.hidesUnacknowledged(broker))) {
     throw new RmqtxError('BROKER_ERROR', `broker ${broker} does not show which messages are unacknowledged`, {
       hint: 'with popConsumerKVServiceEnable it keeps them where no client can read',
@@ -136,7 +134,7 @@ async function received(
   const nowMs = clock.nowMs();
   const sinceMs = nowMs - LONGEST_INVISIBLE_MS[mayPop ? 'popping' : 'other'];
   const reading = unacknowledged(reader, { broker, group, sinceMs, signal });
-  const open = (await (mayPop ? reading : reading.catch(orNothing))) ?? [];
+  const open = (await (mayPop ? reading : unlessDenied(reading))) ?? [];
   return open.filter(({ dueMs }) => dueMs > nowMs - RETRY_FOLLOWS_WITHIN_MS);
 }
 
@@ -149,17 +147,18 @@ export async function* readDeadLetters(
   const everywhere = [...new Set([...brokers, ...pulled.map(({ broker }) => broker)])];
   const queues = await deadLetterQueues(reader, group, everywhere);
   const topics = new Set<string>();
+  const replayed = new Set<string | undefined>();
   let sinceMs = Number.POSITIVE_INFINITY;
   for (const queue of queues) {
     for await (const message of recordsSince(reader, queue, { offset: 0, signal })) {
       topics.add(originOf(message, group));
+      replayed.add(replayOf(message)?.letterId);
       sinceMs = Math.min(sinceMs, message.storedMs);
     }
   }
   if (topics.size === 0) return;
 
   // A replay is stored after its dead letter, so it is kept for at least as long.
-  const replayed = new Set<string | undefined>();
   for (const queue of [...pulled, ...(await popRetryQueues(reader, group, [...topics], everywhere))]) {
     for await (const message of recordsSince(reader, queue, { sinceMs: sinceMs - MINUTE_MS, signal }))
       replayed.add(replayOf(message)?.letterId);

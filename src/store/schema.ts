@@ -1,5 +1,5 @@
 import type { Dialect } from '../db/database.js';
-import { inboxTables } from './inbox/schema.js';
+import { inboxTables, inboxUpgrade } from './inbox/schema.js';
 import { eventTables, eventUpgrade } from './ledger/schema.js';
 import { sightingTables, sightingUpgrade } from './schema-sightings.js';
 import { createTable, type Step } from './schema-steps.js';
@@ -17,7 +17,7 @@ export function ledgerTables(dialect: Dialect): string[] {
 /** Brings an empty database, an older ledger or a half-made one to the current tables. */
 export function ledgerSteps(dialect: Dialect): Step[] {
   return [
-    ...[eventUpgrade, sightingUpgrade].flatMap((upgrade) => upgrade(dialect)),
+    ...[eventUpgrade, sightingUpgrade, inboxUpgrade].flatMap((upgrade) => upgrade(dialect)),
     ...ledgerTables(dialect).map(createTable),
   ];
 }

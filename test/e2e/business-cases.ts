@@ -46,7 +46,7 @@ export function businessCases(kind) {
     expect(await number('SELECT COUNT(*) FROM t_order')).toSatisfy((rows) => rows > 2250 && rows < 4500);
     const dying = cli.spawn(process.execPath, ['--input-type=module', '-e', DYING_CONSUMER, topic, group]);
     expect(await dying.exit).toMatchObject({ signal: 'SIGKILL' });
-    const applied = await number('SELECT COUNT(*) FROM rmqtx_inbox_keys');
+    const applied = await number('SELECT COUNT(*) FROM rmqtx_inbox_events');
     expect(applied).toSatisfy((count) => count > 0 && count < 1500);
 
     expect(await send(...file(all))).toMatchObject({ code: 1, json: { failed: 500 } });

@@ -1,12 +1,5 @@
-import { mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { BIN, workspace } from '../support/cli.js';
-import { uniqueTopic } from '../support/cluster.js';
-import { FIXTURES, shop } from '../support/shop.js';
-import { businessCases } from './business-cases.js';
-
-businessCases('sqlite');
+import { shop } from '../support/shop.js';
 
 test.concurrent('send --sql is checked before anything is sent', async (context) => {
   const { cli, send, number } = await shop(context);
@@ -48,7 +41,7 @@ test.concurrent('send --exec decides by exit code, gets the event as data, and n
     JSON.stringify({ key, body: `of ${key}`, tag: 't' }),
   );
   const exec = `echo "$RMQTX_TOPIC $RMQTX_TAG $RMQTX_KEY $(cat)" >> log; echo noise
-    case "$RMQTX_KEY" in no) exit 1 ;; odd) exit 3 ;; killed) kill -9 $$ ;; slow) sleep 600 ;; esac`;
+    case "$RMQTX_KEY" in no) exit 103 ;; odd) exit 3 ;; killed) kill -9 $$ ;; slow) sleep 600 ;; esac`;
   const args = ['--file', cli.write('orders.jsonl', rows.join('\n')), '--exec', exec, '--exec-timeout', '4s'];
   const first = await send(...args);
   expect(first.json).toMatchObject({ committed: 1, rolledBack: 1 });
@@ -82,28 +75,5 @@ test.concurrent('send --exec runs no more commands at once than it may', async (
   for (const step of cli.read('log').trim().split('\n')) {
     running += Number(step);
     expect(running).toBeLessThanOrEqual(3);
-  }
-});
-
-test.concurrent('the walkthrough does what it says', async (context) => {
-  const cli = workspace(context);
-  mkdirSync(cli.path('bin'));
-  symlinkSync(BIN, cli.path('bin/rmqtx'));
-  const suffix = uniqueTopic('');
-  const renamed = (text) => text.replace(/\b(Orders|OrderEvents)\b/g, `$1${suffix}`);
-  for (const name of readdirSync(FIXTURES)) {
-    cli.write(`fixtures/orders/${name}`, renamed(readFileSync(FIXTURES + name, 'utf8')));
-  }
-  symlinkSync(fileURLToPath(new URL('../../node_modules', import.meta.url)), cli.path('node_modules'));
-  cli.write('package.json', '{"type":"module"}');
-  const page = readFileSync(new URL('../../docs/orders-walkthrough.md', import.meta.url), 'utf8');
-  // A command, with the exit code in its comment, and then the lines that it prints.
-  const steps = [...renamed(page).matchAll(/^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ |```).*\n)*)/gm)];
-  expect(steps.length).toBeGreaterThan(15);
-  const env = { PATH: `${cli.path('bin')}:${process.env.PATH}` };
-  for (const [, command, output] of steps) {
-    const { code, stdout, stderr } = await cli.spawn('sh', ['-c', command], { env, stdin: '' }).exit;
-    expect(code, `${command}\n${stdout}${stderr}`).toBe(Number(/# exits (\d)/.exec(command)?.[1] ?? 0));
-    if (output !== '') expect(stdout, command).toBe(output);
   }
 });

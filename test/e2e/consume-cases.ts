@@ -84,14 +84,14 @@ export function consumeCases(kind) {
   test.concurrent('consumers split the queues, and take over from a dead one', async (context) => {
     const { publish, consumeArgs, cli, number } = await shop(context, kind);
     const pair = times(2, () => cli.start(consumeArgs(...DEDUCT)));
-    await until(() => pair.every(({ stderr }) => /reading 2 of 4 queues\n$/.test(stderr)));
+    await until(() => pair.every(({ stderr }) => /reading 2 of 4 queues"}\n$/.test(stderr)));
     await publish(times(40, (index) => order(`k${index % 30}`, 'tea', 1)));
     await until(async () => (await number(TEA)) === 70);
     await pair[0].kill('SIGKILL');
     await publish(times(20, (index) => order(`late${index}`, 'tea', 1)));
     await until(async () => (await number(TEA)) === 50);
     const survivor = await pair[1].kill();
-    expect(survivor).toMatchObject({ code: 0, stderr: expect.stringMatching(/reading 4 of 4 queues\n$/) });
+    expect(survivor).toMatchObject({ code: 0, stderr: expect.stringMatching(/reading 4 of 4 queues"}\n$/) });
     expect(survivor.json.applied).toBeLessThan(50);
   });
 

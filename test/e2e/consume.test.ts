@@ -28,7 +28,8 @@ test.concurrent('prints committed events only, and resumes after --max', async (
   const { stdout } = await cli.ok(['consume', topic, '--group', group, '--max', '2']);
   expect(stdout).toBe('loud\t-\ta\\u001b[2Jb\\u000a\nbytes\t-\t/wA=\n');
   // Another ledger has no position, and goes on from the one that was reported to the broker.
-  expect(await consume('--ledger', 'other.db')).toMatchObject({
+  expect((await consume('--ledger', 'other.db')).code).toBe(2);
+  expect(await consume('--ledger', 'other.db', '--take-over')).toMatchObject({
     json: { events: [] },
     stderr: expect.stringContaining('--from-start'),
   });
@@ -110,8 +111,8 @@ test.concurrent('a handler gets the transaction, and a signal stops the job', as
   await publish(times(12, (index) => order(`k${index}`, 'tea', 1)));
   const stop = new AbortController();
   const calls = [];
-  const handle = async ({ key, failures }, tx) => {
-    await tx.run("INSERT INTO t_order VALUES (?, 'tea', 1)", [key]);
+  const handle = async ({ key, failures }, loan) => {
+    await loan.execute({ pieces: ['INSERT INTO t_order VALUES (', ", 'tea', 1)"], names: ['key'] }, [key]);
     if (calls.push(key) === 13) stop.abort();
     if (key === 'k3' && failures === 0) throw new Error('not yet');
   };
@@ -120,7 +121,7 @@ test.concurrent('a handler gets the transaction, and a signal stops the job', as
     group,
     backoffMs: 1,
     signal: stop.signal,
-    handler: { kind: 'transactional', handle },
+    handler: { kind: 'apply', handle },
   };
   const summary = await consumeJob({ cluster, ledger: await db.ledger(), clock: systemClock }, options);
   expect(summary).toMatchObject({ received: 12, applied: 12, retrying: 0 });

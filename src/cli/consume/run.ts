@@ -5,23 +5,23 @@ import { execHandler, sqlHandler } from '../../jobs/consume/handlers.js';
 import type { ConsumeOptions, ConsumeSummary, Handler } from '../../jobs/consume/types.js';
 import type { Context } from '../../jobs/context.js';
 import { DEFAULT_EXEC_TIMEOUT_MS } from '../../jobs/exec.js';
-import { hasCode } from '../../model/errors.js';
+import type { OtherContentPolicy } from '../../model/consume-rule.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
-import { Inbox, type Parked } from '../../store/inbox/inbox.js';
+import type { Parked } from '../../store/inbox/failures.js';
+import { Inbox } from '../../store/inbox/inbox.js';
 import { plural, shellWord } from '../../util/text.js';
-import { EXIT, errorDocument, exitWith, reportFailure } from '../shared/failure.js';
+import { EXIT, exitWith } from '../shared/failure.js';
 import { requireCommandLine, sqlText } from '../shared/flags.js';
 import { formatOf } from '../shared/global-options.js';
+import { monitorOptionsOf } from '../shared/monitoring.js';
 import { nextCommand } from '../shared/next-command.js';
 import { withContext, withLedger } from '../shared/open.js';
 import { note, printResult } from '../shared/output.js';
 import { rateText, showProgress } from '../shared/progress.js';
 import type { RetryFlags } from '../shared/retries/flags.js';
-import { quietLog } from '../shared/retries/log.js';
-import { retryAsked, tendParked } from '../shared/retries/parked.js';
+import { listOrRetryParked, retryAsked } from '../shared/retries/parked.js';
 import { stopSignal } from '../shared/stop-signal.js';
-import { lineFor } from './log.js';
-import { eventStream, rowOf } from './print.js';
+import { printEvents } from './print.js';
 
 export interface ConsumeFlags extends RetryFlags {
   group: string;
@@ -33,6 +33,9 @@ export interface ConsumeFlags extends RetryFlags {
   untilIdle?: number;
   max?: number;
   fromStart?: true;
+  takeOver?: true;
+  tag?: string[];
+  onOtherContent?: OtherContentPolicy;
 }
 
 type Run = (handler: Handler, summary: ConsumeSummary) => Promise<unknown>;
@@ -49,19 +52,22 @@ export async function runConsume(command: Command, topic: string, flags: Consume
 
   const work = async (context: Context): Promise<void> => {
     const { db } = context.ledger;
-    const log = quietLog();
     const options: Omit<ConsumeOptions, 'handler'> = {
       ...flags,
+      ...monitorOptionsOf(command),
       topic,
       keyFrom,
       untilIdleMs: flags.untilIdle,
       backoffMs: flags.backoff,
       signal: stopSignal(),
-      observe: (notice) => log(lineFor(notice)),
     };
     const run: Run = async (handler, summary) => {
-      if (retryParked) await retryAsked(await Inbox.find(db, topic, group), flags);
+      if (retryParked) await retryAsked((await Inbox.find(db, topic, group)).failures, flags);
       await consume(context, { ...options, handler }, summary);
+      if (summary.filtered && summary.received === 0)
+        note(
+          `No message had that tag; the group moved past ${plural(summary.filtered, 'other')}. --from-start goes back.`,
+        );
       if (summary.expired > 0) exitWith(EXIT.unsettled);
     };
     if (sql === undefined && exec === undefined) return print(command, run);
@@ -73,7 +79,7 @@ export async function runConsume(command: Command, topic: string, flags: Consume
         ? await sqlHandler(db, sql as string)
         : execHandler({ line: exec, timeoutMs }, flags.maxConcurrent),
     );
-    const parked = await (await Inbox.find(db, topic, group)).countFailures(true);
+    const parked = await (await Inbox.find(db, topic, group)).failures.count('parked');
     const list = nextCommand(command, `consume ${shellWord(topic)} --group ${shellWord(group)} --parked`);
     if (parked > 0) note(`${plural(parked, 'message is', 'messages are')} parked; see why: ${list}`);
   };
@@ -93,23 +99,23 @@ async function apply(command: Command, run: Run, handler: Handler): Promise<void
   if (summary.parked > 0) exitWith(EXIT.failed);
 }
 
-async function print(command: Command, run: Run): Promise<void> {
-  const stream = eventStream(formatOf(command));
-  const summary = emptySummary();
-  try {
-    await run({ kind: 'print', handle: (events) => stream.print(events.map(rowOf)) }, summary);
-    await stream.end({ received: summary.received, expired: summary.expired });
-  } catch (error) {
-    if (hasCode(error, 'ABORTED')) return;
-    if (stream.count === 0) throw error;
-    await stream.end({ error: errorDocument(error) });
-    reportFailure(error, false);
-  }
+function print(command: Command, run: Run): Promise<void> {
+  return printEvents(formatOf(command), async (handle) => {
+    const summary = emptySummary();
+    await run({ kind: 'print', handle }, summary);
+    const { received, expired, filtered } = summary;
+    return { received, expired, filtered };
+  });
 }
 
 function onlyParked(command: Command, topic: string, flags: ConsumeFlags): Promise<void> {
   return withLedger(command, async ({ db }) => {
     const inbox = await Inbox.find(db, topic, flags.group);
-    await tendParked<Parked>(formatOf(command), inbox, flags, ['key', 'tries', 'reason']);
+    await listOrRetryParked<Parked>(formatOf(command), inbox.failures, flags, [
+      'key',
+      'tag',
+      'tries',
+      'reason',
+    ]);
   });
 }

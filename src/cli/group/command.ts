@@ -8,11 +8,17 @@ import { formatOf, offerYaml, wantsYaml } from '../shared/global-options.js';
 import { withCluster } from '../shared/open.js';
 import { printResult, printYaml } from '../shared/output.js';
 import { confirm } from '../shared/prompt.js';
+import { defineDescribe, defineReplay } from './incident.js';
 
 const RESULTS = { create: 'created', update: 'updated', none: 'unchanged', refused: 'refused' } as const;
 
 export function define(command: Command): void {
-  examples(command, 'rmqtx group create stock-service', 'rmqtx group list');
+  examples(
+    command,
+    'rmqtx group create stock-service',
+    'rmqtx group list',
+    'rmqtx group describe stock-service',
+  );
 
   const list = offerYaml(command.command('list'))
     .description("list consumer groups, without RocketMQ's own")
@@ -26,6 +32,8 @@ export function define(command: Command): void {
       await printYaml({ groups: Object.fromEntries(specs) });
     });
   examples(list, 'rmqtx group list', 'rmqtx group list -o yaml >> rmqtx.yaml');
+
+  defineDescribe(command);
 
   examples(command.command('create'), 'rmqtx group create stock-service --retries 5')
     .description('create a consumer group on every master, or change the settings given; safe to repeat')
@@ -58,4 +66,6 @@ export function define(command: Command): void {
       const row = { group, result: brokers.length > 0 ? 'deleted' : 'absent' };
       await printResult(formatOf(command), { ...row, brokers }, ['group', 'result'], [row]);
     });
+
+  defineReplay(command);
 }

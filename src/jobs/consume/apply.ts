@@ -1,162 +1,163 @@
-import type { Sql, Transaction } from '../../db/database.js';
-import { hasCode } from '../../model/errors.js';
+import { writeBatch } from '../../db/batch.js';
+import type { Sql, Transaction, WorkFailure } from '../../db/database.js';
+import { type KeyHistory, noveltyOf, variantFor } from '../../model/consume-rule.js';
+import { hasCode, RmqtxError } from '../../model/errors.js';
 import { MAX_KEY_BYTES } from '../../model/validate.js';
-import type { Failure, Inbox } from '../../store/inbox/inbox.js';
-import { isolated } from '../../store/ledger/transitions.js';
-import type { RetryOptions } from '../../util/backoff.js';
-import { forEachConcurrently, groupBy } from '../../util/collections.js';
-import { DEFAULT_EXEC_CONCURRENCY } from '../exec.js';
+import type { FailedMessage } from '../../store/inbox/failures.js';
+import type { Inbox, KeyedEvent } from '../../store/inbox/inbox.js';
+import { formatDuration } from '../../util/text.js';
 import type { Incoming } from './event.js';
-import type { Batch, Handler } from './types.js';
+import type { Batch, ConsumeOptions, Handler, Run } from './types.js';
 
-type Transactional = Extract<Handler, { kind: 'transactional' }>;
-type External = Extract<Handler, { kind: 'external' }>;
+const DEFAULT_APPLY_WITHIN_MS = 30_000;
 
-export interface Applying {
+const NO_KEY = `the message has no business key of at most ${MAX_KEY_BYTES} bytes; say where it is with --key-from`;
+const SETTLE = 'settle it with --retry-parked and --on-other-content apply or skip';
+const DOUBTS = {
+  conflict: `conflict: this key and tag were applied with another body and message id; ${SETTLE}`,
+  uncertain: `an older rmqtx applied this key without recording its tag, so this may be the same event; ${SETTLE}`,
+};
+
+export interface Applying extends Run {
   readonly inbox: Inbox;
-  readonly retry: RetryOptions;
-  readonly signal: AbortSignal;
-  /** Repeats a step while the database is away; undefined if the run was stopped meanwhile. */
-  retryUntilStopped<Result>(work: () => Promise<Result>): Promise<Result | undefined>;
+  readonly options: ConsumeOptions;
+  /** Aborts when a stop has waited long enough for users' code. */
+  readonly overdue: AbortSignal;
 }
 
-/** What became of a batch's events. */
-export class Outcome {
-  readonly applied: string[] = [];
-  readonly failures = new Map<string, Failure>();
+/** What became of the events of one transaction. */
+export class Tally {
+  readonly applied: KeyedEvent[] = [];
+  readonly failures = new Map<string, FailedMessage>();
   duplicates = 0;
-  /** False when a stop left some events untried. */
-  whole = true;
-  /** Whether the group moved past the batch along with this outcome. */
-  endsBatch = false;
   private readonly tried: Incoming[] = [];
 
-  constructor(private readonly done: Set<string>) {}
+  private constructor(
+    private readonly applying: Applying,
+    private readonly histories: Map<string, KeyHistory>,
+  ) {}
 
-  /** Counts the event as tried, and says whether its key still needs the work. */
+  static async start(applying: Applying, sql: Sql, events: readonly Incoming[]): Promise<Tally> {
+    const keys = events.map(({ storedKey }) => storedKey);
+    return new Tally(applying, await applying.inbox.histories(sql, keys));
+  }
+
+  /** Counts the event as tried, and says whether it needs the work. */
   admit(event: Incoming): boolean {
+    const { handler, onOtherContent = 'park' } = this.applying.options;
     this.tried.push(event);
-    if (!this.done.has(event.name)) return true;
-    this.duplicates++;
-    return false;
+    const novelty = noveltyOf(event, this.histories.get(event.storedKey));
+    if (novelty === 'new') {
+      if (event.storedKey === event.key || handler.kind === 'external') return true;
+      this.failures.set(event.name, event.failure(NO_KEY, { maxTries: 1 }));
+      return false;
+    }
+    // A standing policy for other content says nothing about an event that may be the same.
+    const undecided = novelty === 'uncertain' && event.formerName === undefined;
+    const action = novelty === 'duplicate' ? 'skip' : undecided ? 'park' : onOtherContent;
+    if (action === 'skip') this.duplicates++;
+    else if (action === 'park' && novelty !== 'duplicate')
+      this.failures.set(event.name, event.failure(DOUBTS[novelty], { maxTries: 1 }));
+    return action === 'apply';
   }
 
-  succeed({ name }: Incoming): void {
-    this.done.add(name);
-    this.applied.push(name);
-    this.failures.delete(name);
+  end(event: Incoming, failure: WorkFailure | undefined): void {
+    if (failure !== undefined) {
+      this.failures.set(event.name, event.failure(failure.error, this.applying.options));
+      return;
+    }
+    const { storedKey, storedTag, bodyDigest, idDigest } = event;
+    const history = this.histories.get(storedKey);
+    const applied = { storedKey, storedTag, bodyDigest, idDigest, variant: variantFor(event, history) };
+    this.applied.push(applied);
+    if (history === undefined) this.histories.set(storedKey, { untagged: false, events: [applied] });
+    else history.events.push(applied);
+    if (this.failures.size > 0) this.failures.delete(event.name);
   }
 
-  fail(failure: Failure): void {
-    if (!this.done.has(failure.key)) this.failures.set(failure.key, failure);
-  }
-
-  async record(inbox: Inbox, tx: Transaction, batch?: Batch): Promise<Outcome> {
-    await inbox.recordApplied(tx, this.applied);
-    const names = (): string[] => this.tried.flatMap(({ name, formerName }) => [name, formerName ?? name]);
-    await inbox.recordFailures(tx, names, [...this.failures.values()]);
-    this.endsBatch = this.whole && batch !== undefined;
-    if (this.endsBatch) await batch?.record?.(tx);
+  async record(tx: Transaction, batch?: Batch): Promise<Tally> {
+    const { inbox, options } = this.applying;
+    // Where the work can be undone, the second of two consumers with one event must lose its transaction.
+    await inbox.recordApplied(tx, this.applied, options.handler.kind === 'external');
+    await inbox.failures.record(tx, this.tried, [...this.failures.values()]);
+    await batch?.record?.(tx);
     return this;
   }
 }
 
-async function startOutcome(inbox: Inbox, sql: Sql, events: readonly Incoming[]): Promise<Outcome> {
-  const names = events.map(({ name }) => name);
-  return new Outcome(await inbox.appliedAmong(sql, names));
-}
-
-const NO_KEY = `the message has no business key of at most ${MAX_KEY_BYTES} bytes; say where it is with --key-from`;
-
-function together(
-  { inbox, retry }: Applying,
-  { handle, savepoints }: Transactional,
-  events: readonly Incoming[],
-  batch?: Batch,
-): Promise<Outcome> {
-  return inbox.transaction(async (tx) => {
-    const outcome = await startOutcome(inbox, tx, events);
-    for (const event of events) {
-      if (!outcome.admit(event)) continue;
-      if (event.name !== event.key) {
-        outcome.fail(event.failure(NO_KEY, { maxTries: 1 }));
-        continue;
-      }
-      if (savepoints === 'after-failure') {
-        await handle(event, tx);
-        outcome.succeed(event);
-        continue;
-      }
-      const result = await isolated(tx, async () => handle(event, tx));
-      if (result.kind !== 'failed') outcome.succeed(event);
-      else if (hasCode(result.error, 'DATABASE_UNREACHABLE')) throw result.error;
-      else outcome.fail(event.failure(result.error, retry));
-    }
-    return outcome.record(inbox, tx, batch);
-  });
+function lend(applying: Applying, tx: Transaction, work: Parameters<Transaction['lend']>[0]) {
+  const { applyWithinMs: withinMs = DEFAULT_APPLY_WITHIN_MS } = applying.options;
+  const late = (): Error =>
+    new RmqtxError('FAILED', `apply did not finish within ${formatDuration(withinMs)}`);
+  return tx.lend(work, { withinMs, late, signal: applying.overdue });
 }
 
 /**
- * Keys, effects and position commit together. A savepoint doesn't contain INSERT OR ROLLBACK or a deferred
- * constraint, so a batch that loses its transaction is halved until the event at fault stands alone.
+ * Events, effects and position commit together. Returns whether all of it did, which only a stop prevents.
+ * Without a batch, the transaction waits for no other of the group's.
  */
-export async function* applyInTransaction(
+export async function applyInTransaction(
   applying: Applying,
-  handler: Transactional,
+  handler: Extract<Handler, { kind: 'transactional' | 'apply' }>,
   events: readonly Incoming[],
-  batch?: Batch,
-): AsyncGenerator<Outcome> {
-  const { inbox, retry, retryUntilStopped, signal } = applying;
-  let outcome: Outcome | undefined;
-  try {
-    outcome = await retryUntilStopped(() => together(applying, handler, events, batch));
-  } catch (error) {
-    const [event] = events;
-    if (event === undefined || hasCode(error, 'DATABASE_UNREACHABLE')) throw error;
-    if (handler.savepoints === 'after-failure') {
-      return yield* applyInTransaction(applying, { ...handler, savepoints: 'always' }, events, batch);
-    }
-    if (events.length > 1) {
-      yield* applyInTransaction(applying, handler, events.slice(0, events.length >> 1));
-      if (!signal.aborted)
-        yield* applyInTransaction(applying, handler, events.slice(events.length >> 1), batch);
-      return;
-    }
-    outcome = await retryUntilStopped(() =>
-      inbox.transaction(async (tx) => {
-        const alone = await startOutcome(inbox, tx, events);
-        if (alone.admit(event)) alone.fail(event.failure(error, retry));
-        return alone.record(inbox, tx, batch);
-      }),
-    );
+  batch: Batch | undefined,
+  onCommit: (tally: Tally) => void,
+): Promise<boolean> {
+  const { inbox, overdue } = applying;
+  const transact = (part: readonly Incoming[], isLast: boolean, work: Work): Promise<Tally | undefined> => {
+    const steps = async (tx: Transaction): Promise<Tally> => {
+      const tally = await Tally.start(applying, tx, part);
+      for (const event of part) if (tally.admit(event)) tally.end(event, await work(event, tx));
+      return tally.record(tx, isLast ? batch : undefined);
+    };
+    return applying.patiently(() => (batch ? inbox.transaction(steps) : inbox.db.transaction(steps, 'lent')));
+  };
+  const parts = writeBatch<Incoming, Tally | undefined>({
+    items: events,
+    write: async (part, isolate, isLast) => {
+      if (overdue.aborted) return undefined;
+      return transact(part, isLast, async (event, tx) => {
+        const failure = await (handler.kind === 'apply'
+          ? lend(applying, tx, (loan) => handler.handle(event, loan))
+          : isolate(tx, async () => handler.handle(event, tx)));
+        if (failure === undefined) return undefined;
+        const interrupted =
+          handler.kind === 'apply' ? overdue.aborted : hasCode(failure.error, 'DATABASE_UNREACHABLE');
+        if (interrupted) throw failure.error;
+        return failure;
+      });
+    },
+    failedAlone: async (event, error, isLast) =>
+      overdue.aborted ? undefined : transact([event], isLast, async () => ({ error })),
+  });
+  for await (const tally of parts) {
+    if (tally === undefined) return false;
+    onCommit(tally);
   }
-  if (outcome !== undefined) yield outcome;
+  return true;
 }
 
+type Work = (event: Incoming, tx: Transaction) => Promise<WorkFailure | undefined>;
+
 /** The work comes first and its record after, so a kill between them repeats the work. */
-export async function* applyOutside(
-  { inbox, retry, retryUntilStopped, signal }: Applying,
-  { handle, concurrency = DEFAULT_EXEC_CONCURRENCY }: External,
-  events: readonly Incoming[],
-  batch: Batch,
-): AsyncGenerator<Outcome> {
-  const outcome = await retryUntilStopped(() => startOutcome(inbox, inbox.db, events));
-  if (outcome === undefined) return;
-  // Copies of a key share the first one's lane, so that they never run side by side.
-  const laneOf = new Map(events.toReversed().map(({ name, lane }) => [name, lane]));
-  const lanes = [...groupBy(events, ({ name }) => laneOf.get(name)).values()];
-  await forEachConcurrently(lanes, concurrency, async (lane) => {
-    for (const event of lane) {
-      if (signal.aborted) outcome.whole = false;
-      if (!outcome.whole || !outcome.admit(event)) continue;
-      try {
-        await handle(event);
-        outcome.succeed(event);
-      } catch (error) {
-        outcome.fail(event.failure(error, retry));
-      }
+export async function applyOutside(
+  applying: Applying,
+  { handle }: Extract<Handler, { kind: 'external' }>,
+  event: Incoming,
+  onCommit: (tally: Tally) => void,
+): Promise<boolean> {
+  const { inbox, patiently } = applying;
+  const tally = await patiently(() => Tally.start(applying, inbox.db, [event]));
+  if (tally === undefined) return false;
+  if (tally.admit(event)) {
+    try {
+      await handle(event);
+      tally.end(event, undefined);
+    } catch (error) {
+      tally.end(event, { error });
     }
-  });
-  if (await retryUntilStopped(() => inbox.transaction((tx) => outcome.record(inbox, tx, batch))))
-    yield outcome;
+  }
+  if (!(await patiently(() => inbox.db.transaction((tx) => tally.record(tx))))) return false;
+  onCommit(tally);
+  return true;
 }

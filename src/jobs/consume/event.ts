@@ -1,51 +1,82 @@
-import type { Message } from '../../broker/message.js';
+import { crc32 } from 'node:zlib';
+import type { StoredMessage } from '../../broker/message.js';
 import type { KeyFrom } from '../../inspect/key-from.js';
+import type { Content } from '../../model/consume-rule.js';
 import { messageOf, RmqtxError } from '../../model/errors.js';
 import { contentDigest } from '../../model/event.js';
+import { queueName } from '../../model/queue.js';
 import { isReservedProperty, MAX_KEY_BYTES } from '../../model/validate.js';
-import type { Failure } from '../../store/inbox/inbox.js';
+import { readableBody } from '../../store/inbox/envelope.js';
+import type { FailedMessage, Tried } from '../../store/inbox/failures.js';
 import { backoffAfter, type RetryOptions } from '../../util/backoff.js';
 import type { Arrival, ConsumedEvent } from './types.js';
 
 const MAX_REASON_CHARS = 1000;
+const NO_BYTES = Buffer.alloc(0);
 
-function isStorable(key: string): boolean {
-  const fits = key.length * 3 <= MAX_KEY_BYTES || Buffer.byteLength(key) <= MAX_KEY_BYTES;
-  return key !== '' && fits && !key.includes('\0') && key.isWellFormed();
+function isStorable(text: string): boolean {
+  const fits = text.length * 3 <= MAX_KEY_BYTES || Buffer.byteLength(text) <= MAX_KEY_BYTES;
+  return fits && !text.includes('\0') && text.isWellFormed();
 }
 
-export function readableBody(message: Pick<Message, 'body'>): Buffer | null {
-  try {
-    return message.body;
-  } catch {
-    return null;
-  }
+/** The tags of a filter, which may be written as for a RocketMQ subscription; undefined if it takes all. */
+export function tagsOf(
+  filter: string | readonly string[] = '*',
+): ReadonlySet<string | undefined> | undefined {
+  const tags = [filter].flat().flatMap((each) => each.split('||').map((tag) => tag.trim()));
+  if (tags.length > 0 && !tags.includes('')) return tags.includes('*') ? undefined : new Set(tags);
+  throw new RmqtxError('USAGE', 'a tag to filter by is empty', { hint: "write paid, or 'paid||shipped'" });
 }
 
 /** A message with its business key. Like the message, it decodes only what is read. */
-export class Incoming implements ConsumedEvent {
-  readonly topic: string;
+export class Incoming implements ConsumedEvent, Content, Tried {
   /** Several keys count as one, joined by spaces; '' without any. */
   readonly key: string;
-  /** Its name in the inbox: the key, or a placeholder if it has none that can be stored. */
-  readonly name: string;
-  private readonly arrival: Arrival;
+  /** The key, or a placeholder if it has none that can be stored. */
+  readonly storedKey: string;
+  private digest: number | undefined;
 
-  constructor(topic: string, arrival: Arrival, keyFrom: KeyFrom) {
-    const { message } = arrival;
-    this.arrival = arrival;
-    this.topic = topic;
-    this.key = keyFrom(message).join(' ');
-    this.name = isStorable(this.key) ? this.key : placeholderFor(message);
+  constructor(
+    readonly topic: string,
+    private readonly arrival: Arrival,
+    keyFrom: KeyFrom,
+  ) {
+    this.key = keyFrom(arrival.message).join(' ');
+    this.storedKey = this.key !== '' && isStorable(this.key) ? this.key : this.placeholder();
+  }
+
+  get storedTag(): string {
+    const { tag = '' } = this;
+    return isStorable(tag) ? tag : `(tag) ${contentDigest({ body: NO_BYTES, tag })}`;
+  }
+
+  get bodyDigest(): number {
+    this.digest ??= contentDigest({
+      body: readableBody(this.arrival.message) ?? Buffer.from(this.messageId),
+    });
+    return this.digest;
+  }
+
+  get idDigest(): number {
+    return crc32(this.messageId);
+  }
+
+  /** It starts with the key, so that a list of failures is in the order of their keys. */
+  get name(): string {
+    const { storedKey, storedTag, bodyDigest } = this;
+    return `${storedKey.slice(0, 100).toWellFormed()} ${crc32(`${storedKey} ${storedTag}`)}-${bodyDigest}`;
   }
 
   get lane(): unknown {
     return this.arrival.lane;
   }
 
-  /** The name that it failed under, which another --key-from can change. */
   get formerName(): string | undefined {
-    return this.arrival.failed?.key;
+    return this.arrival.failed?.name;
+  }
+
+  get replays(): string | undefined {
+    return this.arrival.replays;
   }
 
   get failures(): number {
@@ -73,40 +104,26 @@ export class Incoming implements ConsumedEvent {
     return Object.fromEntries(all.filter(([name]) => !isReservedProperty(name) && name !== 'BORN_HOST'));
   }
 
-  failure(error: unknown, retry: RetryOptions): Failure {
-    const { message } = this.arrival;
-    const { topic, messageId, keys, tag, properties, bornMs, storedMs } = message;
+  failure(error: unknown, retry: RetryOptions): FailedMessage {
+    const { message, queue, failed } = this.arrival;
     const tries = this.failures + 1;
     return {
-      key: this.name,
+      name: this.name,
+      key: this.storedKey,
+      message,
       tries,
       reason: messageOf(error).slice(0, MAX_REASON_CHARS).replaceAll('\0', ' ').toWellFormed(),
       waitMs: backoffAfter(tries, retry),
-      envelope: JSON.stringify({ topic, messageId, keys, tag, properties, bornMs, storedMs }),
-      body: readableBody(message),
+      place: queue
+        ? { queue: queueName(queue), offset: (message as StoredMessage).queueOffset }
+        : failed?.place,
     };
   }
-}
 
-function placeholderFor(message: Message): string {
-  // Some clients give one id to several messages, or none.
-  const digest = contentDigest({ body: readableBody(message) ?? Buffer.alloc(0), tag: message.messageId });
-  return `(no key) ${message.bornMs}-${digest.toString(16)}`;
-}
-
-/** A failed message, as it was received. */
-export function retryOf({
-  key,
-  tries,
-  envelope,
-  body,
-}: Pick<Failure, 'key' | 'tries' | 'envelope' | 'body'>): Arrival {
-  const message: Message = {
-    ...JSON.parse(envelope),
-    get body(): Buffer {
-      if (body !== null) return body;
-      throw new RmqtxError('PROTOCOL_ERROR', 'the body could not be decompressed');
-    },
-  };
-  return { message, lane: key, failed: { key, tries } };
+  private placeholder(): string {
+    const { message } = this.arrival;
+    // Some clients give one id to several messages, or none.
+    const digest = contentDigest({ body: readableBody(message) ?? NO_BYTES, tag: message.messageId });
+    return `(no key) ${message.bornMs}-${digest.toString(16)}`;
+  }
 }

@@ -29,7 +29,6 @@ export async function sqlHandler(db: Database, sql: string): Promise<Handler> {
   const readsFields = statements.some(({ names }) => names.some((name) => name !== 'key' && name !== 'body'));
   return {
     kind: 'transactional',
-    savepoints: 'after-failure',
     handle: (event, tx) =>
       businessWork(statements, { event, columns: readsFields ? columnsIn(event.body) : undefined })(tx),
   };

@@ -1,8 +1,9 @@
-import type { Direct } from '../../broker/cluster.js';
-import type { Database } from '../../db/database.js';
+import { RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
+import type { Inbox } from '../../store/inbox/inbox.js';
 import type { Position, Positions } from '../../store/inbox/positions.js';
 import { allFinished } from '../../util/collections.js';
+import { type BrokerGroup, retryArrival, sharedGroup } from './group.js';
 import { Progress } from './progress.js';
 import { readOn } from './read-on.js';
 import { asOutage, startOf, Tail, type Tailing } from './tail.js';
@@ -13,57 +14,69 @@ export const QUEUE_READER = 'remoting-';
 
 const REBALANCE_MS = 1000;
 const ROUTE_LIFE_MS = 10_000;
+/** A broker that has left the route is taken to be failing over for this long, and then to be retired. */
+const FAILOVER_MS = 20_000;
 
 /** Reads this member's share of the queues by offset, with the positions in the ledger. */
 export class QueueFeed implements Feed {
   private readonly tails = new Map<string, Tail>();
   private readonly progress: Progress;
+  /** When each broker was last in the route. */
+  private readonly routedBrokers = new Map<string, number>();
+  private queues: readonly Queue[] = [];
+  private others: readonly string[] = [];
   private waker = new AbortController();
   private rebalancedMs = Number.NEGATIVE_INFINITY;
-  private routedMs: number;
+  private routedMs = Number.NEGATIVE_INFINITY;
   private turn = 0;
 
   constructor(
     private readonly tailing: Tailing,
-    direct: Direct,
-    private readonly db: Database,
+    private readonly group: BrokerGroup,
+    private readonly inbox: Inbox,
     private readonly positions: Positions,
-    private readonly topic: string,
-    private queues: readonly Queue[],
+    route: Route,
   ) {
-    this.progress = new Progress(direct, tailing.group, (error) =>
-      tailing.observe({ kind: 'unreported', error }),
-    );
-    this.routedMs = tailing.retrying.clock.elapsedMs();
+    this.progress = new Progress(tailing, group, inbox);
+    this.adopt(route);
   }
 
-  async take(count: number, waitMs: number): Promise<Batch | undefined> {
-    const { clock } = this.tailing.retrying;
+  async take(count: number, waitMs: number, isBusy: (lane: unknown) => boolean): Promise<Batch | undefined> {
+    const { tailing } = this;
+    const { clock } = tailing;
     if (clock.elapsedMs() - this.rebalancedMs >= REBALANCE_MS) await this.rebalance();
-    if (this.readyTails().length === 0) {
+    if (waitMs > 0 && this.readyTails().length === 0) {
       this.waker = new AbortController();
       await clock.sleep(waitMs, this.waker.signal);
     }
     await clock.turn();
-    const ready = this.readyTails();
+    const ready = this.readyTails().filter((tail) => !isBusy(tail));
     if (ready.length === 0) return undefined;
 
     const arrivals: Arrival[] = [];
-    const moves: [Queue, Position][] = [];
+    const moves: [Tail, Position][] = [];
     // A batch smaller than the number of queues must not always favour the first.
     const order = [...ready.splice(this.turn++ % ready.length), ...ready];
     for (const [index, tail] of order.entries()) {
+      const { queue } = tail;
       const { messages, position } = tail.take(Math.ceil((count - arrivals.length) / (order.length - index)));
-      for (const message of messages) arrivals.push({ message, lane: tail });
-      if (position !== undefined) moves.push([tail.queue, position]);
+      if (queue.topic === tailing.topic)
+        for (const message of messages) arrivals.push({ message, lane: tail, queue });
+      else arrivals.push(...messages.flatMap((message) => retryArrival(tailing, message, tail, queue)));
+      if (position === undefined) continue;
+      moves.push([tail, position]);
+      tail.unrecorded++;
     }
     return {
       arrivals,
       record: async (tx) => {
-        for (const [queue, position] of moves) await this.positions.save(tx, queue, position);
+        for (const [{ queue }, position] of moves) await this.positions.save(tx, queue, position);
       },
       recorded: () => {
-        for (const [queue, { next }] of moves) this.progress.note(queue, next ?? 0);
+        for (const [tail, { next }] of moves) {
+          tail.unrecorded--;
+          if (this.tails.get(queueName(tail.queue)) === tail) this.progress.note(tail.queue, next ?? 0);
+        }
       },
     };
   }
@@ -71,11 +84,17 @@ export class QueueFeed implements Feed {
   /** Every queue counts, since its reader may have died a moment ago. */
   async drained(): Promise<boolean> {
     const { tailing } = this;
-    const queues = await tailing.reader.queues(this.topic);
+    this.adopt(await this.group.queues());
+    const { queues, others } = this;
+    if (others.length > 0) throw sharedGroup(tailing.group, others);
+    for (const [broker, atMs] of this.routedBrokers) {
+      if (atMs < this.routedMs && this.routedMs - atMs < FAILOVER_MS)
+        throw new RmqtxError('BROKER_UNREACHABLE', `broker ${broker} has left the route of ${tailing.topic}`);
+    }
     const positions = await this.positions.of(queues);
     const drained = await allFinished(
       queues.map(async (queue, index) => {
-        const start = await startOf(tailing, queue, positions[index] as Position);
+        const start = await startOf(tailing, queue, positions[index] as Position).catch(asOutage);
         const { from, messages } = await readOn(tailing.reader, queue, start, 1).catch(asOutage);
         return messages.length === 0 && from.next === start.next;
       }),
@@ -95,63 +114,79 @@ export class QueueFeed implements Feed {
     return tails.filter(({ ready }) => ready);
   }
 
-  /** Runs between batches, so a queue is given up only with its position recorded. */
+  /** A queue is given up only with its position recorded. */
   private async rebalance(): Promise<void> {
-    const { positions, tails, tailing, queues } = this;
+    const { positions, tails, tailing } = this;
+    const queues = this.others.length > 0 ? [] : this.queues;
     const me = positions.memberId;
     const members = (await positions.members()).filter((id) => id.startsWith(QUEUE_READER));
     let held = await positions.of(queues);
     const handovers = queues.flatMap((queue, index): [Queue, string, string][] => {
       const holder = held[index]?.memberId as string;
-      if (members[index % members.length] !== me) return holder === me ? [[queue, me, '']] : [];
+      const isMine = members[index % members.length] === me;
+      const tail = tails.get(queueName(queue));
+      if (tail !== undefined) tail.paused = !isMine;
+      if (!isMine) return holder === me && !tail?.unrecorded ? [[queue, me, '']] : [];
       return members.includes(holder) ? [] : [[queue, holder, me]];
     });
-    const before = tails.size;
+    const before = this.countOwn([...tails.values()].map(({ queue }) => queue));
     for (const [queue] of handovers) this.drop(queueName(queue));
     if (handovers.length > 0) {
-      await this.db.transaction(async (tx) => {
+      await this.inbox.db.transaction(async (tx) => {
         for (const handover of handovers) await positions.hand(tx, ...handover);
       });
       held = await positions.of(queues);
     }
 
-    const mine = new Set<string>();
+    const mine = new Map<string, Queue>();
     for (const [index, position] of held.entries()) {
       const queue = queues[index] as Queue;
       const name = queueName(queue);
       if (position.memberId !== me) continue;
-      mine.add(name);
+      mine.set(name, queue);
       if (tails.has(name)) continue;
       tails.set(name, new Tail(tailing, queue, position, () => this.waker.abort()));
       if (position.next !== null) this.progress.note(queue, position.next);
     }
     for (const name of tails.keys()) if (!mine.has(name)) this.drop(name);
-    if (tails.size !== before) tailing.observe({ kind: 'queues', held: tails.size, total: queues.length });
+    const count = this.countOwn([...mine.values()]);
+    if (count !== before) tailing.observe({ kind: 'queues', held: count, total: this.countOwn(this.queues) });
     void this.progress.report();
     this.refreshRoute();
-    this.rebalancedMs = tailing.retrying.clock.elapsedMs();
+    this.rebalancedMs = tailing.clock.elapsedMs();
+  }
+
+  /** Without the retry queues. */
+  private countOwn(queues: readonly Queue[]): number {
+    return queues.filter(({ topic }) => topic === this.tailing.topic).length;
   }
 
   private drop(name: string): void {
     this.tails.get(name)?.stop();
     this.tails.delete(name);
+    this.progress.forget(name);
   }
 
   private refreshRoute(): void {
-    const nowMs = this.tailing.retrying.clock.elapsedMs();
+    const nowMs = this.tailing.clock.elapsedMs();
     if (nowMs - this.routedMs < ROUTE_LIFE_MS) return;
     this.routedMs = nowMs;
-    sortedQueues(this.tailing.reader, this.topic).then(
-      (queues) => {
-        this.queues = queues;
-      },
+    this.group.queues().then(
+      (route) => this.adopt(route),
       // The last route serves while the name servers are away.
       () => {},
     );
   }
+
+  private adopt({ queues, others }: Route): void {
+    if (others.length !== this.others.length)
+      this.tailing.observe({ kind: 'other-clients', clients: others });
+    if (queues.length !== this.queues.length) this.rebalancedMs = Number.NEGATIVE_INFINITY;
+    this.queues = queues;
+    this.others = others;
+    this.routedMs = this.tailing.clock.elapsedMs();
+    for (const { broker } of queues) this.routedBrokers.set(broker, this.routedMs);
+  }
 }
 
-/** In an order that every member arrives at. */
-export async function sortedQueues(reader: Tailing['reader'], topic: string): Promise<Queue[]> {
-  return (await reader.queues(topic)).toSorted((a, b) => (queueName(a) < queueName(b) ? -1 : 1));
-}
+type Route = Awaited<ReturnType<BrokerGroup['queues']>>;

@@ -2,9 +2,8 @@ import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
 import { scanQueue } from '../../broker/scan.js';
 import { type Queue, queueName } from '../../model/queue.js';
+import { readableBody } from '../../store/inbox/envelope.js';
 import type { Position } from '../../store/inbox/positions.js';
-import { lastRead } from '../reconcile/ledger/position.js';
-import { readableBody } from './event.js';
 import type { ConsumeNotice } from './types.js';
 
 export interface Stretch {
@@ -17,8 +16,16 @@ export interface Stretch {
 const PAGE = 32;
 const MAX_BYTES = 2 * 1024 * 1024;
 
-export function positionAfter(message: StoredMessage): Stretch['from'] {
-  return { next: message.queueOffset + 1, last: lastRead(message)?.identity ?? null };
+/** How far apart the clocks of a master and its successor may be. */
+const REPLICA_SKEW_MS = 3_600_000;
+
+export function positionAfter({
+  queueOffset,
+  commitLogOffset,
+  storedMs,
+  messageId,
+}: StoredMessage): Stretch['from'] {
+  return { next: queueOffset + 1, last: `${commitLogOffset}:${storedMs}:${messageId}` };
 }
 
 function bytesOf(messages: readonly StoredMessage[]): number {
@@ -36,8 +43,8 @@ export async function readOn(
   count: number,
 ): Promise<Stretch> {
   const page = await reader.pull(queue, Math.max(0, next - 1), Math.min(PAGE, count + 1));
-  const restart = (notice?: ConsumeNotice): Stretch => ({
-    from: { next: page.min, last: null },
+  const restart = (notice?: ConsumeNotice, offset = page.min): Stretch => ({
+    from: { next: offset, last: null },
     messages: [],
     notice,
   });
@@ -49,8 +56,12 @@ export async function readOn(
   // A record that has aged out was not lost.
   if (next > page.min) {
     const before = page.messages[0]?.queueOffset === next - 1 ? positionAfter(page.messages[0]) : undefined;
-    if (next > page.max || (last !== null && before?.last !== last))
-      return restart({ kind: 'rewritten', queue: name });
+    if (next > page.max || (last !== null && before?.last !== last)) {
+      // Whatever took the place of the lost records was stored after them.
+      const sinceMs = Number(last?.split(':')[1] ?? 0) - REPLICA_SKEW_MS;
+      const offset = sinceMs > 0 ? Math.min(next - 1, await reader.offsetAt(queue, sinceMs)) : page.min;
+      return restart({ kind: 'rewritten', queue: name }, offset);
+    }
     from = before ?? from;
   }
   let bytes = bytesOf(messages);

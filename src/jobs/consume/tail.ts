@@ -4,19 +4,15 @@ import type { Reader } from '../../broker/reader.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import type { Position } from '../../store/inbox/positions.js';
-import { retryUntilStopped, type ServiceRetrying } from '../../util/retry.js';
 import { positionAfter, readOn, type Stretch } from './read-on.js';
-import type { ConsumeNotice } from './types.js';
+import type { Run } from './types.js';
 
 const LONG_POLL_MS = 10_000;
 const READ_AHEAD = 1024;
 
-export interface Tailing {
+export interface Tailing extends Run {
   readonly reader: Reader;
-  readonly group: string;
   readonly fromStart: boolean;
-  readonly retrying: ServiceRetrying;
-  observe(notice: ConsumeNotice): void;
 }
 
 /** Where a group goes on in a queue. Without a position of ours, it takes up where its other clients left off. */
@@ -31,6 +27,10 @@ export async function startOf(
 /** Follows one queue, a stretch ahead of the work. A broker that is away holds up only its own tails. */
 export class Tail {
   error: unknown;
+  /** Batches that were taken from it, and whose position is not recorded yet. */
+  unrecorded = 0;
+  /** Set while it waits to be handed to another member. */
+  paused = false;
   /** The position to record once everything taken so far is done, while it differs from the recorded one. */
   private reached: Position | undefined;
   private waiting: StoredMessage[] = [];
@@ -50,7 +50,7 @@ export class Tail {
   }
 
   get ready(): boolean {
-    return this.waiting.length > 0 || this.reached !== undefined;
+    return !this.paused && (this.waiting.length > 0 || this.reached !== undefined);
   }
 
   take(count: number): { messages: StoredMessage[]; position: Position | undefined } {
@@ -71,13 +71,14 @@ export class Tail {
     const { reader, observe } = tailing;
     const { signal } = this.stopper;
     const patiently = <Result>(work: () => Promise<Result>): Promise<Result | undefined> =>
-      retryUntilStopped({ ...tailing.retrying, signal }, () => work().catch(asOutage));
+      tailing.patiently(() => work().catch(asOutage), signal);
 
     let position = await patiently(() => startOf(tailing, queue, saved));
     if (position === undefined) return;
     if (saved.next === null) {
       this.reached = position;
-      if (position.next > 0) observe({ kind: 'resumed', queue: queueName(queue), offset: position.next });
+      if (position.next > 0 && queue.topic === tailing.topic)
+        observe({ kind: 'resumed', queue: queueName(queue), offset: position.next });
     }
     let idle = false;
     while (!signal.aborted) {
@@ -103,8 +104,12 @@ export class Tail {
   }
 }
 
-/** A broker that is starting, stopping or overloaded refuses pulls for a while. */
+/**
+ * A broker refuses pulls while it starts, stops, is overloaded or is closed to readers, and a master that hands over
+ * to another has its connection closed.
+ */
 export function asOutage(error: unknown): never {
-  if (!hasCode(error, 'BROKER_ERROR')) throw error;
+  const closed = hasCode(error, 'PERMISSION_DENIED') && error.message.includes('forbidden');
+  if (!closed && !hasCode(error, 'BROKER_ERROR', 'ABORTED')) throw error;
   throw new RmqtxError('BROKER_UNREACHABLE', error.message, { hint: error.hint, cause: error });
 }

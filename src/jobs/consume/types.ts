@@ -1,9 +1,14 @@
 import type { Message } from '../../broker/message.js';
-import type { Transaction } from '../../db/database.js';
+import type { Loan, Transaction } from '../../db/database.js';
 import type { KeyFrom } from '../../inspect/key-from.js';
+import type { OtherContentPolicy } from '../../model/consume-rule.js';
 import type { RmqtxError } from '../../model/errors.js';
 import type { BusinessEvent } from '../../model/event.js';
+import type { Queue } from '../../model/queue.js';
+import type { MonitorOptions } from '../../monitor/options.js';
+import type { DueMessage } from '../../store/inbox/failures.js';
 import type { RetryOptions } from '../../util/backoff.js';
+import type { Clock } from '../../util/clock.js';
 
 export interface ConsumedEvent extends BusinessEvent {
   /** The sender's own, without those that RocketMQ adds. */
@@ -14,15 +19,15 @@ export interface ConsumedEvent extends BusinessEvent {
   readonly failures: number;
 }
 
-/** A handler fails an event by throwing. */
+/**
+ * A handler fails an event by throwing. The first two kinds take effect once for each event, but may be called
+ * again after their transaction was undone, so they must write nowhere else.
+ */
 export type Handler =
-  /** Once for each key. It may be called again after its transaction was undone, so it must write nowhere else. */
-  | {
-      readonly kind: 'transactional';
-      /** By default each event has one. Going without is faster, and one failure then repeats its whole batch. */
-      readonly savepoints?: 'always' | 'after-failure';
-      handle(event: ConsumedEvent, tx: Transaction): unknown;
-    }
+  /** Quick statements. A batch of events shares one transaction. */
+  | { readonly kind: 'transactional'; handle(event: ConsumedEvent, tx: Transaction): unknown }
+  /** Users' code. It has a deadline, and on a server a transaction of its own. */
+  | { readonly kind: 'apply'; handle(event: ConsumedEvent, loan: Loan): unknown }
   /** At least once. The events of one queue are handled one after another. */
   | { readonly kind: 'external'; readonly concurrency?: number; handle(event: ConsumedEvent): unknown }
   /** Every message, duplicates included. A throw ends the run, and the batch comes again in the next. */
@@ -34,22 +39,36 @@ export type ConsumeNotice =
   | { kind: 'queues'; held: number; total: number }
   /** The ledger had no position, so the one that the broker holds for the group is used. */
   | { kind: 'resumed'; queue: string; offset: number }
-  /** The queue no longer holds what was read from it, and is read again from its start. */
+  /** The queue no longer holds what was read from it, and is read again. */
   | { kind: 'rewritten'; queue: string }
   | { kind: 'expired'; queue: string; count: number }
-  | { kind: 'outage' | 'unreported'; error: RmqtxError };
+  /** All else is read, and the broker still has to hand back messages that the group failed on. */
+  | { kind: 'retries-due'; count: number }
+  /** Other clients have joined the group, and no queue is read until they have gone; empty once they have. */
+  | { kind: 'other-clients'; clients: readonly string[] }
+  | { kind: 'recovered' }
+  /** `unreported`: the broker was not told of progress or of a parked message. `unread`: retries could not be read. */
+  | { kind: 'outage' | 'unreported' | 'unread'; error: RmqtxError };
 
-export interface ConsumeOptions extends RetryOptions {
+export interface ConsumeOptions extends RetryOptions, MonitorOptions {
   readonly topic: string;
   readonly group: string;
   readonly handler: Handler;
-  /** By default, KEYS. */
-  readonly keyFrom?: KeyFrom;
+  /** `keys` (the default), `property:NAME`, `json:/pointer` or `regex:PATTERN`; or a function. */
+  readonly keyFrom?: string | KeyFrom;
+  /** The group moves past messages with other tags. Several tags are a list, or joined by `||`. */
+  readonly tag?: string | readonly string[];
+  /** For a message whose key and tag were applied with another id and body. Default: park. */
+  readonly onOtherContent?: OtherContentPolicy;
+  /** After this long an `apply` has failed, and loses its connection. Default: 30,000. */
+  readonly applyWithinMs?: number;
+  /** Prints although the group may be a service's, which then never gets those messages. */
+  readonly takeOver?: boolean;
   /** Returns once the group has read everything, no retry is waiting, and nothing has come for this long. */
   readonly untilIdleMs?: number;
   /** Returns after this many messages from the topic. */
   readonly max?: number;
-  /** Reads from the oldest message. Keys that were applied are still skipped. */
+  /** Reads from the oldest message. Events that were applied are still skipped. */
   readonly fromStart?: boolean;
   /** Returns, without an error, once the work in hand is recorded. */
   readonly signal?: AbortSignal;
@@ -60,7 +79,7 @@ export interface ConsumeSummary {
   /** Messages taken from the topic. */
   received: number;
   applied: number;
-  /** Messages whose key had been applied before. */
+  /** Messages whose event had been applied before. */
   duplicates: number;
   /** Parked by this run. */
   parked: number;
@@ -68,19 +87,36 @@ export interface ConsumeSummary {
   retrying: number;
   /** Deleted by the broker before the group read them. */
   expired: number;
+  /** Passed over for their tag. Present with a tag filter. */
+  filtered?: number;
+}
+
+/** What every part of one consumer shares. */
+export interface Run {
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+  readonly topic: string;
+  readonly group: string;
+  observe(notice: ConsumeNotice): void;
+  /** Repeats a step while a server is away; undefined if it was stopped meanwhile. */
+  patiently<Result>(work: () => Promise<Result>, signal?: AbortSignal): Promise<Result | undefined>;
 }
 
 export interface Arrival {
   readonly message: Message;
   /** Messages of one lane keep their order. */
   readonly lane: unknown;
+  /** Where it was read, if by offset. */
+  readonly queue?: Queue;
+  /** The dead letter that it replays. */
+  readonly replays?: string;
   /** For a retry, its record of failure. */
-  readonly failed?: { readonly key: string; readonly tries: number };
+  readonly failed?: DueMessage;
 }
 
 export interface Batch {
   readonly arrivals: readonly Arrival[];
-  /** Moves the group past the batch, in the transaction that applies it. */
+  /** Moves the group past the batch, in the transaction that applies it or after that. */
   record?(tx: Transaction): Promise<void>;
   /** That transaction has committed. */
   recorded?(): Promise<void> | void;
@@ -88,8 +124,8 @@ export interface Batch {
 
 /** Where messages come from: all that differs between the transports. */
 export interface Feed {
-  /** Undefined if there is nothing new after `waitMs`. */
-  take(count: number, waitMs: number): Promise<Batch | undefined>;
+  /** Undefined if there is nothing new after `waitMs`. Lanes that are busy are left for later. */
+  take(count: number, waitMs: number, isBusy: (lane: unknown) => boolean): Promise<Batch | undefined>;
   /** Whether the whole group has read all there is, as far as the transport can tell. */
   drained(): Promise<boolean>;
   close(): Promise<void>;

@@ -22,17 +22,18 @@ const RETRY_STAGES: Readonly<Record<Retry['stage'], string>> = {
   passed: 'read it again from its retry topic',
 };
 
+const tagged = ({ tag }: { tag?: string }): string => (tag === undefined ? '' : ` (tag ${tag})`);
+
 function stepOf(group: string, failure: Retry | DeadLetter): Step {
   const { message } = failure;
   const base = { atMs: message.storedMs, source: 'consumer' } as const;
-  const tagged = message.tag === undefined ? '' : ` (tag ${message.tag})`;
   if ('replayed' in failure) {
     const since = failure.replayed ? ', and has had it back since' : '';
-    return { ...base, step: 'dead-letter', detail: `group ${group} gave up on it${tagged}${since}` };
+    return { ...base, step: 'dead-letter', detail: `group ${group} gave up on it${tagged(message)}${since}` };
   }
   const step = replayOf(message) === undefined ? 'retry' : 'replay';
   const atMs = failure.stage === 'received' ? undefined : message.storedMs;
-  return { ...base, atMs, step, detail: `group ${group} ${RETRY_STAGES[failure.stage]}${tagged}` };
+  return { ...base, atMs, step, detail: `group ${group} ${RETRY_STAGES[failure.stage]}${tagged(message)}` };
 }
 
 /** Each group's retries and dead letters of the key, and how it stands with the key now. */
@@ -73,12 +74,13 @@ export async function traceInbox(
   timeline: Timeline,
 ): Promise<void> {
   for (const entry of await inboxTrail(db, event)) {
+    if (event.tag !== undefined && (entry.tag ?? event.tag) !== event.tag) continue;
     const outcome = entry.kind === 'applied' ? 'applied it' : `failed on try ${entry.tries}: ${entry.reason}`;
     timeline.add({
       atMs: entry.atMs,
       source: 'consumer',
       step: entry.kind,
-      detail: `group ${entry.group} ${outcome}`,
+      detail: `group ${entry.group} ${outcome}${tagged(entry)}`,
     });
   }
 }

@@ -1,13 +1,6 @@
-import { formatDuration, plural } from '../../../util/text.js';
 import { note } from '../output.js';
 
-export function failureLine(what: string, reason: string, tries: number, waitMs: number | undefined): string {
-  const next =
-    waitMs === undefined
-      ? `parked after ${plural(tries, 'try', 'tries')}`
-      : `failed, next try in ${formatDuration(waitMs)}`;
-  return `${what}: ${next}: ${reason}`;
-}
+export { failureLine } from '../../../jobs/failure-line.js';
 
 const REPEAT_MS = 30_000;
 

@@ -14,7 +14,7 @@ export async function retryAsked(parking: Parking<unknown>, { retryParked }: Ret
 }
 
 /** `--parked`, or `--retry-parked` by itself. Neither needs a broker. */
-export async function tendParked<Row extends object>(
+export async function listOrRetryParked<Row extends object>(
   format: Format,
   parking: Parking<Row>,
   flags: RetryFlags,
@@ -34,3 +34,5 @@ export async function tendParked<Row extends object>(
   await stream.end();
   if (stream.count === 0) note('Nothing is parked.');
 }
+
+export { listOrRetryParked as tendParked };
