@@ -27,6 +27,9 @@ for each in $running; do
   done &
 done`;
 
+/** The command starts only once a line on descriptor 3 says that the watchdog has been told of it. */
+const WAIT_FOR_WATCHDOG = 'read -r _ <&3 || exit; exec 3<&-; ';
+
 const watched = new Set<string>();
 let watchdog: Writable | undefined;
 
@@ -51,12 +54,12 @@ function watchGroup(pid: number, timeoutMs: number): () => void {
 export function runCommand({ line, timeoutMs }: UserCommand, event: BusinessEvent): Promise<number> {
   return new Promise((resolve, reject) => {
     const grouped = process.platform !== 'win32';
-    const child = spawn(line, {
+    const child = spawn(grouped ? WAIT_FOR_WATCHDOG + line : line, {
       shell: true,
       // In a group of its own, so that a timeout also ends what the shell has started.
       detached: grouped,
       // Our stdout is for data.
-      stdio: ['pipe', 2, 2],
+      stdio: ['pipe', 2, 2, grouped ? 'pipe' : 'ignore'],
       env: {
         ...process.env,
         RMQTX_TOPIC: event.topic,
@@ -67,6 +70,8 @@ export function runCommand({ line, timeoutMs }: UserCommand, event: BusinessEven
     });
     const fail = (what: string): void => reject(new RmqtxError('FAILED', `the command ${what}`));
     const unwatch = grouped && child.pid !== undefined ? watchGroup(child.pid, timeoutMs) : undefined;
+    const gate = child.stdio[3] as Writable | null;
+    gate?.on('error', () => {}).end('\n');
     let timedOut = false;
     const timer = setTimeout(
       () => {
@@ -86,6 +91,7 @@ export function runCommand({ line, timeoutMs }: UserCommand, event: BusinessEven
     child.on('exit', (code, signal) => {
       clearTimeout(timer);
       unwatch?.();
+      gate?.destroy();
       child.stdin?.destroy();
       if (code !== null) resolve(code);
       else fail(timedOut ? `ran past its timeout of ${timeoutMs} ms` : `was ended by ${signal}`);
