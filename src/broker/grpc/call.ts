@@ -24,25 +24,17 @@ export interface Listener {
 
 /** One gRPC call. */
 export class Call {
-  private readonly carrier: Carrier;
-  private readonly headers: OutgoingHttpHeaders;
-  private readonly request: Uint8Array;
-  private readonly staysOpen: boolean;
   private listener: Listener | undefined;
   private stream: ClientHttp2Stream | undefined;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
-    carrier: Carrier,
-    headers: OutgoingHttpHeaders,
-    request: Uint8Array,
-    staysOpen: boolean,
+    private readonly carrier: Carrier,
+    private readonly headers: OutgoingHttpHeaders,
+    private readonly request: Uint8Array,
+    private readonly staysOpen: boolean,
     listener: Listener,
   ) {
-    this.carrier = carrier;
-    this.headers = headers;
-    this.request = request;
-    this.staysOpen = staysOpen;
     this.listener = listener;
   }
 

@@ -11,15 +11,15 @@ import { definitions } from './protocol.js';
  * only, and refuses all of a client's topics if it refuses one.
  */
 export class ProxyCheckFeed implements CheckFeed {
-  private readonly client: Client;
-  private readonly members: Members;
   private readonly onCheck: (check: Check) => void;
   private readonly byTopic = new Map<string, Member>();
   private closed = false;
 
-  constructor(client: Client, members: Members, onCheck: (check: Check) => void) {
-    this.client = client;
-    this.members = members;
+  constructor(
+    private readonly client: Client,
+    private readonly members: Members,
+    onCheck: (check: Check) => void,
+  ) {
     this.onCheck = onCheck;
   }
 

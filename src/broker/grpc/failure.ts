@@ -128,5 +128,3 @@ export function sendFailureKind(failure: CallFailure): SendFailure['kind'] {
   const rejected = failure.code >= Code.BAD_REQUEST && failure.code < Code.INTERNAL_ERROR;
   return rejected && failure.code !== Code.REQUEST_TIMEOUT ? 'refused' : 'uncertain';
 }
-
-export type Failure = CallFailure;

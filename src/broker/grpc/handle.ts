@@ -24,14 +24,12 @@ export interface HalfAtProxy {
 }
 
 export class ProxyHandle implements Handle {
-  private readonly client: Client;
-  private readonly half: HalfAtProxy;
   private used = false;
 
-  constructor(client: Client, half: HalfAtProxy) {
-    this.client = client;
-    this.half = half;
-  }
+  constructor(
+    private readonly client: Client,
+    private readonly half: HalfAtProxy,
+  ) {}
 
   get alive(): boolean {
     const { connection, sinceMs } = this.half;

@@ -11,16 +11,14 @@ export function newClientId(): string {
 
 /** Makes each request's headers. The signature covers only the time, so it is made once a second. */
 export class Headers {
-  private readonly options: ClusterOptions;
   private second = 0;
   private time = '';
   private authorization: string | undefined;
 
-  constructor(options: ClusterOptions) {
+  constructor(private readonly options: ClusterOptions) {
     requireHeaderText('the namespace', options.namespace);
     requireHeaderText('the access key', options.credentials?.accessKey);
     requireHeaderText('the session token', options.credentials?.sessionToken);
-    this.options = options;
   }
 
   for(path: string, clientId: string, timeoutMs: number | undefined): OutgoingHttpHeaders {

@@ -23,19 +23,19 @@ const ENDED: CallFailure = { kind: 'cut-off', reason: 'the stream was closed' };
 export class Member {
   /** Kept across connections, so that a new stream replaces a dead one in the proxy's rotation of checks. */
   readonly clientId = newClientId();
-  private readonly client: Client;
   private readonly members: Members;
-  private readonly role: Role;
   private readonly group: definitions.Resource | undefined;
   private stream: { connection: Connection; call: Call } | undefined;
   private onSettings: ((failure?: CallFailure) => void) | undefined;
   private renewing: Promise<void> | undefined;
   private leaving: Promise<void> | undefined;
 
-  constructor(client: Client, members: Members, role: Role) {
-    this.client = client;
+  constructor(
+    private readonly client: Client,
+    members: Members,
+    private readonly role: Role,
+  ) {
     this.members = members.add(this);
-    this.role = role;
     this.group = role.settings.getSubscription()?.getGroup();
     role.settings
       .setAccessPoint(encodeEndpoint(client.endpoint))

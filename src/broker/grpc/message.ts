@@ -46,11 +46,13 @@ export class ProxyMessage implements Message {
   readonly tag: string | undefined;
   readonly bornMs: number;
   readonly storedMs: number;
-  private readonly message: definitions.Message;
   private decodedBody: Buffer | undefined;
   private decodedProperties: Record<string, string> | undefined;
 
-  constructor(message: definitions.Message, namespace: string) {
+  constructor(
+    private readonly message: definitions.Message,
+    namespace: string,
+  ) {
     const system = message.getSystemProperties() ?? new definitions.SystemProperties();
     const name = message.getTopic()?.getName() ?? '';
     const prefix = message.getTopic()?.getResourceNamespace();
@@ -61,7 +63,6 @@ export class ProxyMessage implements Message {
     this.tag = system.getTag() || undefined;
     this.bornMs = millisecondsOf(system.getBornTimestamp());
     this.storedMs = millisecondsOf(system.getStoreTimestamp());
-    this.message = message;
   }
 
   get body(): Buffer {

@@ -28,14 +28,12 @@ const STORED_UNSAFELY = [
 ];
 
 export class ProxyProducer implements Producer {
-  private readonly client: Client;
-  private readonly members: Members;
   private readonly foundTopics = new Set<string>();
 
-  constructor(client: Client, members: Members) {
-    this.client = client;
-    this.members = members;
-  }
+  constructor(
+    private readonly client: Client,
+    private readonly members: Members,
+  ) {}
 
   groupFor(topic: string): string {
     return topic;

@@ -46,7 +46,6 @@ const CONNECT_SWEEPS = 12;
 
 /** One socket to one server, with pipelined requests. Once it fails it stays dead: open another. */
 export class Connection {
-  private readonly options: ConnectionOptions;
   private readonly writer = new FrameWriter();
   private readonly parser = new FrameParser();
   private pending = new InFlight<Pending>();
@@ -65,8 +64,10 @@ export class Connection {
   private newestAnswered = 0;
 
   /** Requests can be made at once: they wait for the target and the socket. */
-  constructor(target: string | Target | Promise<Target>, options: ConnectionOptions = {}) {
-    this.options = options;
+  constructor(
+    target: string | Target | Promise<Target>,
+    private readonly options: ConnectionOptions = {},
+  ) {
     const hint = 'check the address, and that the server is running';
     Promise.resolve(typeof target === 'string' ? { address: target, label: target, hint } : target)
       .then((found) => this.dial(found))

@@ -30,19 +30,15 @@ export function endTemplates(fields: EndFields, credentials: Credentials | undef
 const ACKNOWLEDGED: EndResult = { kind: 'acknowledged' };
 
 export class RemotingHandle implements Handle {
-  private readonly connection: Connection;
-  private readonly templates: EndTemplates;
   private readonly values: readonly string[];
 
   constructor(
-    connection: Connection,
-    templates: EndTemplates,
+    private readonly connection: Connection,
+    private readonly templates: EndTemplates,
     halfOffset: number,
     commitLogOffset: number,
     messageId: string,
   ) {
-    this.connection = connection;
-    this.templates = templates;
     this.values = [String(halfOffset), String(commitLogOffset), messageId || '-'];
   }
 

@@ -36,15 +36,14 @@ interface Templates {
 const PREPARED = 4;
 
 export class RemotingProducer implements PlainProducer {
-  private readonly nameServers: NameServers;
-  private readonly options: ClusterOptions;
   private readonly masters: Masters;
   private readonly templatesByQueue = new WeakMap<Queue, Templates>();
   private readonly feeds = new Set<CheckFeed>();
 
-  constructor(nameServers: NameServers, options: ClusterOptions) {
-    this.nameServers = nameServers;
-    this.options = options;
+  constructor(
+    private readonly nameServers: NameServers,
+    private readonly options: ClusterOptions,
+  ) {
     this.masters = new Masters(nameServers, options);
   }
 

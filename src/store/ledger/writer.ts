@@ -20,7 +20,6 @@ export interface Written {
   readonly moved: readonly Moved[];
   /** For `Handle.end`: a commit under the claims that this write took must leave by then. */
   readonly sendBy: Deadline;
-  readonly usableUntilMs: number;
 }
 
 /** Every change to an event, a batch to a durable commit. */
@@ -80,15 +79,13 @@ export class Writer {
         const deadlineMs = nowMs + starts.decideWithinMs;
         begun = await begin({ tx, events, forUpdate, nowMs, deadlineMs, firstAttempt }, starts.intents);
       }
-      let claimedMs = clock.elapsedMs();
       let sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
       const claimTime = (): Promise<number> => {
-        claimedMs = clock.elapsedMs();
         sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
         return tx.nowMs();
       };
       const moved = moves.length === 0 ? [] : await applyMoves(tx, forUpdate, moves, isolate, claimTime);
-      return { begun, moved, sendBy, usableUntilMs: claimedMs + CLAIM_USABLE_MS };
+      return { begun, moved, sendBy };
     });
   }
 }
