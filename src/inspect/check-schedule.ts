@@ -13,8 +13,8 @@ export const DEFAULT_SCHEDULE: CheckSchedule = {
 export async function checkSchedules(
   direct: Direct | undefined,
   brokers: readonly string[],
-): Promise<Map<string, CheckSchedule>> {
-  const schedules = new Map<string, CheckSchedule>();
+): Promise<Map<string, BrokerSettings>> {
+  const schedules = new Map<string, BrokerSettings>();
   await Promise.allSettled(
     brokers.map(async (broker) => direct && schedules.set(broker, await direct.brokers.settings(broker))),
   );

@@ -8,3 +8,9 @@ export interface Queue {
 export function queueName({ topic, broker, queueId }: Queue): string {
   return `${topic}/${broker}/${queueId}`;
 }
+
+/** A record that was read. A broker loses only the end of its log, so while this one is there, all before it are. */
+export interface Anchor {
+  readonly offset: number;
+  readonly identity: string;
+}

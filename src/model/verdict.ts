@@ -9,6 +9,7 @@ export const VERDICTS = {
   delivered: 'fine',
   unverified: 'unsettled',
   'rolled-back': 'fine',
+  abandoned: 'fine',
   unsent: 'unsettled',
   pending: 'unsettled',
   expired: 'unsettled',
@@ -31,8 +32,8 @@ export function emptyCounts(): Counts {
 export type HalfFate = 'pending' | 'discarded' | 'none' | 'unknown';
 
 export interface KeyFacts {
-  /** `open` is undecided, and `unsent` has no live attempt. */
-  readonly standing: 'commit' | 'rollback' | 'open' | 'unsent';
+  /** `open` is undecided. The last two have no live attempt; a library's caller knows that, and nobody else does. */
+  readonly standing: 'commit' | 'rollback' | 'open' | 'abandoned' | 'unsent';
   /** Visible records that no commit accounts for. */
   readonly strays: number;
   readonly copies: number;
@@ -46,8 +47,9 @@ export interface KeyFacts {
   readonly half: HalfFate;
 }
 
-export function standingOf({ state }: EventState): KeyFacts['standing'] {
-  return decisionIn(state) ?? (state === 'abandoned' ? 'unsent' : 'open');
+export function standingOf({ state, byLibrary }: EventState & { byLibrary?: boolean }): KeyFacts['standing'] {
+  if (state === 'abandoned') return byLibrary ? 'abandoned' : 'unsent';
+  return decisionIn(state) ?? 'open';
 }
 
 /** The first verdict that fits. */
@@ -58,7 +60,7 @@ export function verdictFor(facts: KeyFacts): Verdict {
   if (facts.copies === 1) return 'delivered';
   if (!facts.scanned) return 'unverified';
   if (facts.standing === 'rollback') return 'rolled-back';
-  if (facts.standing === 'unsent') return 'unsent';
+  if (facts.standing === 'unsent' || facts.standing === 'abandoned') return facts.standing;
   if (facts.standing === 'open' || facts.inFlight || facts.half === 'pending') return 'pending';
   if (facts.beyondRetention) return 'expired';
   if (facts.half === 'unknown') return 'unverified';
@@ -75,8 +77,9 @@ export function detailOf(verdict: Verdict, { copies, scanned }: KeyFacts): strin
     : 'not seen, and its absence is unproven';
 }
 
-/** Why a key is `lost`, or a `phantom`, where that can be told. */
-export type Cause = 'never-sent' | 'rolled-back' | 'broker-lost' | 'ledger-older' | 'other-producer';
+/** Why a key is `lost`, `expired` or a `phantom`, where that can be told. */
+export type Cause =
+  'never-sent' | 'rolled-back' | 'broker-lost' | 'ledger-older' | 'other-producer' | 'queue-retired';
 
 export interface Finding {
   readonly topic: string;

@@ -1,23 +1,8 @@
+import { copyFileSync } from 'node:fs';
 import { describe, test } from 'vitest';
 import { until } from '../support/cli.js';
 import { orders, verdicts } from '../support/orders.js';
-
-/** Records a commit and its acknowledgement, as if the broker had then lost the message. */
-function loseCommit({ withLedger }, key) {
-  return withLedger(({ db }) =>
-    db.run(
-      'UPDATE rmqtx_events SET state = 4, claim_ms = 1, updated_ms = updated_ms - 5000 WHERE business_key = ?',
-      [key],
-    ),
-  );
-}
-
-async function settledOrders(context, count, script) {
-  const shop = await orders(context);
-  await shop.send('--count', String(count), '--body', 'created', '--script', script);
-  await until(async () => (await shop.reconcile()).code === 0);
-  return shop;
-}
+import { loseCommit, settledOrders } from './reconcile-cases.js';
 
 describe.concurrent('reconcile', () => {
   test('names each planted fault, in every format', async (context) => {
@@ -72,51 +57,42 @@ describe.concurrent('reconcile', () => {
     expect((await reconcile()).code).toBe(3);
   });
 
-  test('repairs a lost key once, however often it runs', async (context) => {
+  test('a key that is rolled back here and committed from another ledger is a phantom', async (context) => {
     const { expect } = context;
-    const shop = await settledOrders(context, 2, 'commit,rollback');
-    const { reconcile, keys } = shop;
-    await loseCommit(shop, 'order-2');
-    await until(async () => verdicts(await reconcile())['order-2'] === 'lost');
-    const preview = await reconcile('--repair', '--dry-run');
-    expect([preview.code, preview.json.repairs, await keys()]).toEqual([
+    const { send, reconcile } = await orders(context);
+    await send('--count', '3', '--tag', 'paid', '--ledger', 'other.db');
+    await send('--key', 'order-1', '--body', 'b', '--tag', 'paid', '--script', 'rollback');
+    expect(verdicts(await reconcile())).toEqual({ 'order-1': 'phantom' });
+    // The scan has passed these two by now, and another tag is another event.
+    await send('--key', 'order-2', '--body', 'b', '--tag', 'paid', '--script', 'rollback');
+    await send('--key', 'order-3', '--body', 'b', '--tag', 'refunded', '--script', 'rollback');
+    const report = await reconcile();
+    expect([report.code, report.json.findings]).toMatchObject([
       3,
-      { 'would-resend': 1 },
-      ['order-1'],
+      [
+        { key: 'order-1', verdict: 'phantom', cause: 'other-producer' },
+        { key: 'order-2', verdict: 'phantom', copies: 1 },
+        { key: 'order-3', verdict: 'foreign' },
+      ],
     ]);
-    await Promise.all([reconcile('--repair'), reconcile('--repair')]);
-    const again = await reconcile('--repair');
-    expect([again.code, again.json.repairs, await keys()]).toEqual([0, {}, ['order-1', 'order-2']]);
+    expect(report.json.counts).toMatchObject({ phantom: 2, 'rolled-back': 1 });
   });
 
-  test('notices a topic that was deleted and made again, and asks before sending its keys twice', async (context) => {
+  test('after a restore it says that the ledger is older than the topic', async (context) => {
     const { expect } = context;
-    const { cli, topic, reconcile, keys } = await settledOrders(context, 3, 'commit');
-    await cli.ok(['topic', 'delete', topic, '--yes']);
-    await cli.ok(['topic', 'create', topic, '--queues', '4']);
-    await until(async () => (await reconcile()).json.counts.lost === 3, { intervalMs: 2000 });
-    expect((await reconcile('--repair')).json.repairs).toEqual({ 'needs-yes': 3 });
-    expect((await reconcile('--repair', '--yes')).code).toBe(0);
-    expect(await keys()).toEqual(['order-1', 'order-2', 'order-3']);
-  });
-
-  test('raises no false alarm while a sender and a daemon run', async (context) => {
-    const { expect } = context;
-    const { cli, topic, reconcile } = await settledOrders(context, 1, 'commit');
-    cli.start(['check-daemon']);
-    const sender = cli.start(['send', topic, '--file', '-', '--script', 'commit,rollback,unknown:commit']);
-    let sent = 0;
-    const feed = setInterval(() => sender.stdin.write(`{"key":"live-${++sent}"}\n`), 5);
-    context.onTestFinished(() => clearInterval(feed));
-    for (let sightings = 0; sightings < 3; ) {
-      const { code, json } = await reconcile();
-      expect([0, 4], JSON.stringify(json)).toContain(code);
-      if (json.counts.pending > 0) sightings++;
-    }
-    clearInterval(feed);
-    sender.stdin.end();
-    expect((await sender.exit).code).toBe(0);
-    await until(async () => (await reconcile()).code === 0, { intervalMs: 1000 });
+    const { cli, topic, send, reconcile } = await orders(context);
+    await send('--key', 'before', '--body', 'b');
+    copyFileSync(cli.path('rmqtx.db'), cli.path('backup.db'));
+    await send('--key', 'after', '--body', 'b');
+    const restored = ['--ledger', 'backup.db'];
+    const { json } = await until(async () => {
+      const report = await reconcile(...restored);
+      return report.code === 3 && report;
+    });
+    expect(json.findings).toMatchObject([{ key: 'after', verdict: 'phantom', cause: 'ledger-older' }]);
+    const { stdout } = await cli.run(['reconcile', topic, ...restored]);
+    expect(stdout).toContain('The ledger is older than the topic');
+    expect(stdout).not.toContain('Undo its effect');
   });
 
   test('refuses a missing ledger, and a ledger of another cluster', async (context) => {

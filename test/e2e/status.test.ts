@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import { until, workspace } from '../support/cli.js';
-import { freshDatabase, onEachServer } from '../support/databases.js';
 import { orders } from '../support/orders.js';
 import { startRelay } from '../support/relay.js';
 
@@ -52,21 +51,22 @@ test.concurrent('status refuses a folder without a ledger, and an endless JSON d
   expect((await cli.run(['status', '--watch', '--json'])).json.error.hint).toContain('jsonl');
 });
 
-onEachServer('a shared ledger', (kind) => {
-  test.concurrent('is read by status, trace and doctor', async (context) => {
-    const { cli, topic, send } = await orders(context);
-    const ledger = ['--ledger', (await freshDatabase(context, kind)).location];
-    await send('--count', '3', '--key-prefix', 'o', '--script', 'commit,rollback,unknown', ...ledger);
-    const [status, trace, doctor] = await Promise.all(
-      [['status'], ['trace', topic, 'o3'], ['doctor']].map((args) => cli.run([...args, '--json', ...ledger])),
-    );
-    expect(status.json).toMatchObject({
-      total: 3,
-      counts: { 'rolled-back': 1, held: 1 },
-      oldestUnsettled: { key: 'o3' },
-    });
-    expect(trace.json).toMatchObject({ state: 'held', copies: 0 });
-    const statuses = Object.fromEntries(doctor.json.checks.map(({ name, status }) => [name, status]));
-    expect(statuses).toMatchObject({ ledger: 'ok', clock: 'ok', backlog: 'warn' });
-  });
+test.concurrent('status agrees with the report on what is seen and what is unsettled', async (context) => {
+  const { cli, send, reconcile, withLedger } = await orders(context);
+  await send('--count', '4', '--key-prefix', 'o', '--script', 'commit,commit,rollback,unknown');
+  await send(
+    '--key',
+    'failed',
+    '--body',
+    'b',
+    '--sql',
+    'insert into rmqtx_topics (id, name) values (1, :key)',
+  );
+  const { json: report } = await reconcile();
+  expect(report.counts).toMatchObject({ delivered: 2, pending: 1, unsent: 1 });
+  const { json } = await cli.ok(['status', '--json']);
+  expect(json).toMatchObject({ unsettled: 2, unsent: 1, counts: { seen: 2, acknowledged: 0 } });
+
+  await withLedger(({ db }) => db.run('UPDATE rmqtx_events SET by_library = 1'));
+  expect((await cli.ok(['status', '--json'])).json).toMatchObject({ unsettled: 1, unsent: 0 });
 });

@@ -1,5 +1,5 @@
 import type { Report } from '../../jobs/reconcile/report.js';
-import type { Verdict } from '../../model/verdict.js';
+import type { Cause, Verdict } from '../../model/verdict.js';
 
 /** What to do about each verdict that isn't fine. */
 const ADVICE: Readonly<Partial<Record<Verdict, string>>> = {
@@ -16,7 +16,7 @@ const ADVICE: Readonly<Partial<Record<Verdict, string>>> = {
   discarded: 'Deliver them with --repair, and keep rmqtx check-daemon running.',
   lost: 'Deliver them with --repair.',
   unconsumed: 'The consumer group has not reached them yet. Check that it is running.',
-  'dead-lettered': 'The consumer gave up on them. Fix it, then replay its dead-letter topic.',
+  'dead-lettered': 'The consumer gave up on them, or parked them. Fix it, then deliver them to it again.',
 };
 
 /** An audited service has no ledger, so no --accept and no daemon of its own. */
@@ -32,6 +32,19 @@ const AUDIT_ADVICE: typeof ADVICE = {
   lost: 'Check that the report names every broker. Then preview with --repair, and deliver them with --repair --yes.',
 };
 
-export function adviceFor(verdict: Verdict, { kind }: Report): string | undefined {
-  return (kind === 'ledger' ? ADVICE : AUDIT_ADVICE)[verdict];
+/** Where the cause changes what to do. */
+const CAUSE_ADVICE: Readonly<Partial<Record<Cause, string>>> = {
+  'ledger-older':
+    'The ledger is older than the topic, as after restoring a backup, so these were probably real commits. ' +
+    'Do not undo them or send them again. Use a newer backup, or check them against your own data and --accept them.',
+  'other-producer':
+    'Another ledger or producer sent a key that is rolled back here. Decide which is right, then --accept the key.',
+  'queue-retired':
+    'Their queue was retired, and consumers may have had them. Ask, then --accept the key or send it with --repair --yes.',
+};
+
+export function adviceFor(verdict: Verdict, { kind, causes }: Report): string | undefined {
+  const usual = (kind === 'ledger' ? ADVICE : AUDIT_ADVICE)[verdict];
+  const each = [...(causes.get(verdict) ?? [])].map((cause) => (cause && CAUSE_ADVICE[cause]) ?? usual);
+  return [...new Set(each)].join(' ') || usual;
 }

@@ -13,7 +13,7 @@ import { rendererFor } from './render.js';
 const REPAIRS: Readonly<Record<Republished['action'], string>> = {
   resent: 'sent again',
   'would-resend': 'would be sent again',
-  'needs-yes': 'was on the topic once, so consumers may have it; --yes sends it again',
+  'needs-yes': 'may have reached consumers before it went missing; --yes sends it again',
   'already-delivered': 'is on the topic after all',
   'in-progress': 'is being committed by another process',
   'no-half': 'cannot be sent: the broker has no half of it',

@@ -16,7 +16,7 @@ export interface Renderer {
   fail(error: unknown): Promise<boolean>;
 }
 
-const COLUMNS = ['topic', 'key', 'verdict', 'copies', 'detail', 'time', 'accepted'] as const;
+const COLUMNS = ['topic', 'key', 'verdict', 'copies', 'detail', 'time', 'accepted', 'tag', 'cause'] as const;
 const TABLE_FINDINGS = 20;
 /** A table takes a quarter of a millisecond a row. */
 const TABLE_FINDINGS_WITH_ALL = 1000;
@@ -62,9 +62,9 @@ function tableRenderer(limit: number): Renderer {
       if (shown.length > 0) {
         await printTable(
           ['topic', 'key', 'verdict', 'detail'],
-          shown.map(({ topic, key, verdict, detail, accepted }) => [
+          shown.map(({ topic, key, tag, verdict, detail, accepted }) => [
             topic,
-            key,
+            tag ? `${key} (${tag})` : key,
             accepted ? `${verdict} (accepted)` : verdict,
             detail,
           ]),
@@ -90,11 +90,11 @@ function tableRenderer(limit: number): Renderer {
 /** What wasn't read or covered, and last the result in one sentence. */
 export function conclusion({ gaps, notes, open, counts, kind, complete, clean }: Report): string[] {
   const keys = Object.values(counts).reduce((sum, count) => sum + count, 0) - counts.foreign;
-  const accepted = keys - counts.delivered - counts['rolled-back'];
+  const accepted = keys - counts.delivered - counts['rolled-back'] - counts.abandoned;
   const undone =
     kind === 'audit'
       ? 'and no message without a row'
-      : `${formatCount(counts['rolled-back'])} rolled back and absent`;
+      : `${formatCount(counts['rolled-back'] + counts.abandoned)} rolled back and absent`;
   const proven = `${plural(counts.delivered, 'committed key')} delivered, ${undone}`;
   const result = clean
     ? `Clean: ${keys === 0 ? 'there were no keys to check' : proven}${accepted > 0 ? `, ${formatCount(accepted)} accepted` : ''}.`

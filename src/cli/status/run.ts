@@ -7,7 +7,7 @@ import { reportFailure } from '../shared/failure.js';
 import { type Format, formatOf } from '../shared/global-options.js';
 import { nextCommand } from '../shared/next-command.js';
 import { withCluster, withLedger } from '../shared/open.js';
-import { csvLines, write } from '../shared/output.js';
+import { csvLines, jsonText, write } from '../shared/output.js';
 import { stopSignal } from '../shared/stop-signal.js';
 import { showLive } from './screen.js';
 import { statusLine, statusLines } from './text.js';
@@ -88,5 +88,5 @@ async function record(status: Status, format: Format, withHead: boolean): Promis
     brokerError: brokerError ? { code: brokerError.code, message: brokerError.message } : null,
     rates,
   };
-  return `${JSON.stringify(document)}\n`;
+  return `${jsonText(document)}\n`;
 }

@@ -10,7 +10,7 @@ const MEANING: Readonly<Record<State, string>> = {
   acknowledged: 'committed, and confirmed',
   seen: 'committed, and read back from the topic',
   'rolled-back': 'never to be delivered',
-  abandoned: 'not committed; can be sent again',
+  abandoned: 'not committed; unsettled, unless transact or prepare gave it up',
 };
 
 function ratesText({ started, committed, rolledBack }: Rates): string {

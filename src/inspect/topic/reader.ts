@@ -2,7 +2,7 @@ import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
 import { scanQueue } from '../../broker/scan.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
-import { type Queue, queueName } from '../../model/queue.js';
+import { type Anchor, type Queue, queueName } from '../../model/queue.js';
 import { forEachConcurrently } from '../../util/collections.js';
 import type { Reading } from '../reading.js';
 import { keptSinceMs, offsetSince, type Searcher } from './times.js';
@@ -23,12 +23,6 @@ export interface TopicReaderOptions {
   /** Reads this queue alone, which needs no name server. */
   readonly only?: Queue;
   readonly signal?: AbortSignal;
-}
-
-/** A record that was read. A broker loses only the end of its log, so while this one is there, all before it are. */
-export interface Anchor {
-  readonly offset: number;
-  readonly identity: string;
 }
 
 /** Differs for another record at the same offset, as after a broker has lost data. */

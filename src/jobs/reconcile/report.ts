@@ -1,5 +1,5 @@
 import { Reading } from '../../inspect/reading.js';
-import { type Counts, emptyCounts, type Finding, VERDICTS } from '../../model/verdict.js';
+import { type Counts, emptyCounts, type Finding, VERDICTS, type Verdict } from '../../model/verdict.js';
 
 export type { Gap } from '../../inspect/reading.js';
 
@@ -12,7 +12,7 @@ export interface Covered {
   readonly timeZone: string;
 }
 
-/** A part of the work that is counted in keys, not in records read. */
+/** The part of a repair that is under way. */
 export interface Phase {
   readonly name: string;
   done: number;
@@ -27,7 +27,7 @@ export class Report extends Reading {
   /** Findings that the user hasn't accepted. */
   readonly open = { fault: 0, unsettled: 0 };
   /** The causes that those findings have. */
-  readonly causes = new Set<Finding['cause']>();
+  readonly causes = new Map<Verdict, Set<Finding['cause']>>();
   /** Set by an audit only. */
   window: Covered | undefined;
   phase: Phase | undefined;
@@ -46,6 +46,6 @@ export class Report extends Reading {
     const severity = VERDICTS[verdict];
     if (severity === 'fine' || accepted) return;
     this.open[severity]++;
-    this.causes.add(cause);
+    this.causes.set(verdict, (this.causes.get(verdict) ?? new Set()).add(cause));
   }
 }

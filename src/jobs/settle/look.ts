@@ -30,7 +30,9 @@ export class Look {
 
   async search(sought: readonly Sought[]): Promise<void> {
     const { direct } = this.context.cluster;
-    if (direct === undefined) return;
+    if (direct === undefined || sought.length === 0) return;
+    // Another process may have added or retired queues.
+    await this.context.ledger.catalog.refresh();
     const groups = groupBy(sought, ({ event, queue }) => (queue ? queueName(queue) : event.topic));
     await this.untilStopped([...groups.values()].map((group) => this.searchPlace(direct, group)));
   }
@@ -49,6 +51,8 @@ export class Look {
     if (this.indexed.has(event)) return { kind: 'found' };
     if (this.stop !== undefined) return this.stop;
     const presence = this.searches.get(event)?.found.presence.get(this.markerOf(event));
+    if (presence?.kind === 'absent' && this.context.ledger.catalog.mayBeOnRetired(event))
+      return { kind: 'expired' };
     const isDenied = presence?.kind === 'error' && hasCode(presence.error, 'PERMISSION_DENIED');
     return presence === undefined || isDenied ? { kind: 'unscannable' } : presence;
   }
@@ -64,7 +68,6 @@ export class Look {
     const { catalog, db } = this.context.ledger;
     const { event, queue: only } = group[0] as Sought;
     const { topic } = event;
-    if (only === undefined) await catalog.refresh();
     const known = only ? [only] : catalog.queuesOf(topic);
     const events = group.map((each) => each.event);
     if (events.length <= INDEX_LOOKUPS) await this.askIndex(direct, known, events);

@@ -7,7 +7,9 @@ import type { EventState } from '../../model/state.js';
 import { chunks, groupBy } from '../../util/collections.js';
 import type { Context } from '../context.js';
 
-export type ResentHalf = { event: EventState; handle: Handle } | { event: EventState; error: RmqtxError };
+export type ResentHalf =
+  | { event: EventState; handle: Handle; broker: string | undefined }
+  | { event: EventState; error: RmqtxError };
 
 /** A broker sheds deeper bursts, and the bodies must fit in memory. */
 const BATCH = { events: 200, bytes: 16 * 1024 * 1024 };
@@ -41,7 +43,10 @@ export async function* resendHalves(
         queue: recorded ?? queues[event.id % queues.length],
       };
       const result = await new Promise<HalfResult>((resolve) => producer.sendHalf(half, resolve));
-      return result.kind === 'stored' ? { event, handle: result.handle } : { event, error: result.error };
+      if (result.kind === 'stored') return { event, handle: result.handle, broker: half.queue?.broker };
+      // Left pending, it would keep the next repair from sending the key.
+      if (result.kind === 'unsafe') await new Promise((resolve) => result.handle.end('rollback', resolve));
+      return { event, error: result.error };
     };
     for (const part of chunks(ofTopic, BATCH.events)) {
       for await (const batch of ledger.events.withPayloads(part, BATCH.bytes)) {

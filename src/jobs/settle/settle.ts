@@ -21,6 +21,8 @@ export interface SettleRequest {
   readonly overdue?: boolean;
   /** Record a copy if there is one, but send nothing. */
   readonly lookOnly?: boolean;
+  /** Told as soon as it has a result, for progress. */
+  onSettled?(): void;
 }
 
 export type Settled =
@@ -53,7 +55,10 @@ export async function settle(
   signal?: AbortSignal,
 ): Promise<Settled[]> {
   const results = new Map<SettleRequest, Settled>();
-  const report: Report = (request, result) => results.set(request, result);
+  const report: Report = (request, result) => {
+    results.set(request, result);
+    request.onSettled?.();
+  };
   const nowMs = await context.ledger.db.nowMs();
   const open = requests.filter(({ event }) => event.claimMs <= nowMs);
 
@@ -77,7 +82,9 @@ export async function settle(
       // The old half may still be there, and whoever gets its check couldn't see our copy either.
       report(request, { kind: 'failed', error: leftToCheck(event) });
     } else {
-      commits.push({ request, verified: action === 'commit', handle: inHand?.handle });
+      // Nobody would read a commit of a half that is bound for a retired queue.
+      const handle = event.onRetiredQueue ? undefined : inHand?.handle;
+      commits.push({ request, verified: action === 'commit', handle });
     }
   }
 
@@ -92,16 +99,54 @@ export async function settle(
   )) {
     await claimAndCommit(context, batch, report);
   }
-  const halfless = new Map(commits.filter(({ handle }) => !handle).map((each) => [each.request.event, each]));
-  for await (const halves of resendHalves(context, [...halfless.keys()])) {
-    const batch = halves.map((half) => {
-      const commit = halfless.get(half.event) as Commit;
-      if ('error' in half) report(commit.request, { kind: 'failed', error: half.error });
-      return 'error' in half ? commit : { ...commit, handle: half.handle };
-    });
-    await claimAndCommit(context, batch, report);
-  }
+  const halfless = commits.filter(({ handle }) => !handle);
+  await resendAndCommit(context, halfless, look, report, signal);
   return requests.map((request) => results.get(request) ?? { kind: 'claimed' });
+}
+
+async function resendAndCommit(
+  context: Context,
+  commits: readonly Commit[],
+  look: Look,
+  report: Report,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const waiting = new Map(commits.map((commit) => [commit.request.event, commit]));
+  const brokers = new Set<string | undefined>();
+  for await (const halves of resendHalves(context, [...waiting.keys()])) {
+    // A broker may hide a commit until its replicas have it, but not once it has confirmed a later half.
+    const brokersBefore = brokers.size;
+    for (const half of halves) if ('handle' in half) brokers.add(half.broker);
+    if (brokers.size > brokersBefore) {
+      await look.again([...waiting].flatMap(([event, { verified }]) => (verified ? event : [])));
+    }
+    const batch: Commit[] = [];
+    const seen: number[] = [];
+    const rollbacks: Promise<unknown>[] = [];
+    for (const half of halves) {
+      const { request, verified } = waiting.get(half.event) as Commit;
+      const presence = look.presenceOf(half.event);
+      waiting.delete(half.event);
+      if ('error' in half) report(request, { kind: 'failed', error: half.error });
+      else if (!verified || presence.kind === 'absent')
+        batch.push({ request, verified, handle: half.handle });
+      else {
+        rollbacks.push(end(half.handle, 'rollback'));
+        if (presence.kind === 'found') seen.push(half.event.id);
+        report(
+          request,
+          presence.kind === 'found'
+            ? { kind: 'seen' }
+            : { kind: 'failed', error: doubtAbout(half.event, presence) },
+        );
+      }
+    }
+    if (seen.length > 0) await context.ledger.writer.write({ seen });
+    await Promise.all([claimAndCommit(context, batch, report), ...rollbacks]);
+    if (signal?.aborted) break;
+  }
+  const error = new RmqtxError('ABORTED', 'stopped before it was sent again');
+  for (const { request } of waiting.values()) report(request, { kind: 'failed', error });
 }
 
 function soughtFor({ event, inHand }: SettleRequest): Sought {
@@ -119,9 +164,8 @@ function leftToCheck({ topic, key }: EventState): RmqtxError {
 
 function doubtAbout({ topic, key }: EventState, presence: Presence): RmqtxError {
   if (presence.kind === 'error') return presence.error;
-  return new RmqtxError('FAILED', `key ${quote(key)} is older than what the broker keeps of ${topic}`, {
-    hint: 'it may have been delivered; ask its consumers',
-  });
+  const message = `key ${quote(key)} is older than what the broker keeps of ${topic}, or its queue was retired`;
+  return new RmqtxError('FAILED', message, { hint: 'it may have been delivered; ask its consumers' });
 }
 
 async function claimAndCommit(context: Context, commits: readonly Commit[], report: Report): Promise<void> {

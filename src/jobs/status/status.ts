@@ -2,9 +2,8 @@ import { brokerNames } from '../../inspect/broker-names.js';
 import { type Coverage, findCheckers, groupsOf } from '../../inspect/checkers.js';
 import { asRmqtxError, type RmqtxError } from '../../model/errors.js';
 import { COMMITTED, type State, UNSETTLED } from '../../model/state.js';
-import { countByState, type StateCounts } from '../../store/ledger/counts.js';
+import { countByState, oldestUnsettled, type StateCounts } from '../../store/ledger/counts.js';
 import type { Ledger } from '../../store/ledger/ledger.js';
-import { IS_UNSETTLED } from '../../store/schema.js';
 import { bindCluster } from '../bind-cluster.js';
 import type { Context } from '../context.js';
 
@@ -12,7 +11,9 @@ export interface LedgerStatus {
   readonly ledger: string;
   readonly atMs: number;
   readonly total: number;
+  /** As in a report, this includes the `unsent` events: abandoned, with nobody told. */
   readonly unsettled: number;
+  readonly unsent: number;
   readonly counts: StateCounts;
   readonly oldestUnsettled?: { topic: string; key: string; state: State; ageMs: number };
 }
@@ -74,15 +75,17 @@ function sum(counts: StateCounts, states: readonly State[]): number {
   return states.reduce((total, state) => total + counts[state], 0);
 }
 
-async function readLedger({ db, events }: Ledger): Promise<LedgerStatus> {
+async function readLedger(ledger: Ledger): Promise<LedgerStatus> {
+  const { db } = ledger;
   const atMs = await db.nowMs();
-  const counts = await countByState(db);
-  const [oldest] = await events.select(`WHERE ${IS_UNSETTLED} ORDER BY started_ms, id LIMIT 1`, []);
+  const { counts, unsent } = await countByState(db);
+  const oldest = await oldestUnsettled(ledger, unsent > 0);
   return {
     ledger: db.location,
     atMs,
     total: sum(counts, Object.keys(counts) as State[]),
-    unsettled: sum(counts, UNSETTLED),
+    unsettled: sum(counts, UNSETTLED) + unsent,
+    unsent,
     counts,
     oldestUnsettled: oldest && {
       topic: oldest.topic,
@@ -99,7 +102,11 @@ async function askBrokers(context: Context): Promise<Pick<Status, 'coverage' | '
   try {
     await bindCluster(context, false);
     return {
-      coverage: await findCheckers(direct, await brokerNames(direct), await groupsOf(context.ledger)),
+      coverage: await findCheckers(
+        direct,
+        await brokerNames(direct, context.ledger.catalog.topics()),
+        await groupsOf(context.ledger),
+      ),
     };
   } catch (error) {
     return { brokerError: asRmqtxError(error) };

@@ -1,9 +1,10 @@
 import type { Database, Sql } from '../../db/database.js';
 import { type Queue, queueName } from '../../model/queue.js';
+import type { EventState } from '../../model/state.js';
 
 export interface KnownQueue extends Queue {
   readonly ref: number;
-  /** No longer expected to exist, since the user adopted a cluster without it. */
+  /** No longer expected to exist, since its topic was deleted or the user adopted a cluster without it. */
   readonly retired: boolean;
 }
 
@@ -18,6 +19,7 @@ export class Catalog {
   private readonly topicNames = new Map<number, string>();
   private readonly queuesByName = new Map<string, KnownQueue>();
   private readonly queuesByRef = new Map<number, KnownQueue>();
+  private readonly lastRetiredMs = new Map<string, number>();
 
   constructor(private readonly db: Database) {}
 
@@ -27,13 +29,15 @@ export class Catalog {
       `SELECT t.id, t.name, q.id, q.broker, q.queue_id, q.retired_ms
        FROM rmqtx_topics t LEFT JOIN rmqtx_queues q ON q.topic_id = t.id ORDER BY t.id, q.id`,
     );
-    for (const [topicId, topic, ref, broker, queueId, retired] of rows) {
+    this.lastRetiredMs.clear();
+    for (const [topicId, topic, ref, broker, queueId, retiredMs] of rows) {
       this.topicIds.set(topic, topicId);
       this.topicNames.set(topicId, topic);
       if (ref === null) continue;
-      const queue = { topic, broker, queueId, ref, retired: retired === 1 };
+      const queue = { topic, broker, queueId, ref, retired: retiredMs > 0 };
       this.queuesByName.set(queueName(queue), queue);
       this.queuesByRef.set(ref, queue);
+      if (retiredMs > (this.lastRetiredMs.get(topic) ?? 0)) this.lastRetiredMs.set(topic, retiredMs);
     }
   }
 
@@ -60,6 +64,17 @@ export class Catalog {
   /** Every queue that may hold one of our messages, whether or not the route lists it now. */
   queuesOf(topic: string): KnownQueue[] {
     return [...this.queuesByRef.values()].filter((queue) => queue.topic === topic && !queue.retired);
+  }
+
+  /** Whether the topic had queues, and all of them are retired. */
+  isRetired(topic: string): boolean {
+    return this.lastRetiredMs.has(topic) && this.queuesOf(topic).length === 0;
+  }
+
+  /** Whether a commit of the event can have landed on a queue that is no longer read. */
+  mayBeOnRetired({ topic, queue, onRetiredQueue, startedMs, claimMs }: EventState): boolean {
+    if (claimMs === 0 || queue !== undefined) return false;
+    return onRetiredQueue === true || startedMs < (this.lastRetiredMs.get(topic) ?? 0);
   }
 
   /** Records a topic and its queues, which must happen before any row refers to them. */
@@ -105,7 +120,8 @@ export class Catalog {
 
   async retire(queues: readonly KnownQueue[]): Promise<void> {
     if (queues.length === 0) return;
-    await this.db.run('UPDATE rmqtx_queues SET retired_ms = 1 WHERE id IN (?)', [
+    await this.db.run('UPDATE rmqtx_queues SET retired_ms = ? WHERE id IN (?)', [
+      await this.db.nowMs(),
       queues.map(({ ref }) => ref),
     ]);
     await this.refresh();

@@ -29,6 +29,7 @@ export async function acceptedAmong(
       await db.rows<[string, string]>(
         'SELECT business_key, finding FROM rmqtx_accepted WHERE topic_id = ? AND business_key IN (?)',
         [catalog.topicId(topic) as number, group.map(({ key }) => key)],
+        'key-lookup',
       ),
     );
     for (const finding of group) if (known.get(finding.key) === fingerprint(finding)) accepted.add(finding);

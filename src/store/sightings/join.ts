@@ -1,8 +1,9 @@
 import type { Param } from '../../db/database.js';
 import { COMMITTED, type EventState } from '../../model/state.js';
+import { chunks } from '../../util/collections.js';
+import { countWhere } from '../ledger/counts.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { codes } from '../schema.js';
-import { FOREIGN } from './sightings.js';
 
 /** The part of the ledger that a report covers. */
 export interface Scope {
@@ -26,12 +27,24 @@ export interface Span {
 export interface KeyCount {
   readonly topicId: number;
   readonly key: string;
-  readonly eventId: number | null;
   readonly count: number;
+}
+
+/** Records with our marker that no commit of their key accounts for. */
+export interface Strays {
+  readonly topicId: number;
+  /** Both are null for all the keys that the ledger lacks. */
+  readonly eventId: number | null;
+  readonly key: string | null;
+  readonly count: number;
+  /** Of attempts that the ledger has no trace of, so it has been restored from a backup. */
+  readonly unissued: number;
 }
 
 const SPAN_EVENTS = 8192;
 const PAGE = 4096;
+/** Each page of strays sorts them all, so there are few pages. */
+const KEY_PAGE = 50_000;
 const SETTLED_COMMIT = codes('acknowledged', 'seen');
 
 /** `+ 0` keeps the topic's index out of plans that must walk the ids. */
@@ -40,13 +53,9 @@ function inTopics(column: string, { topicIds }: Scope): string {
 }
 
 /** The event changed, or reached the topic, within the scope. Takes `sinceMs` twice. */
-function isRecent(event: string): string {
+export function isRecent(event: string): string {
   return `(${event}.updated_ms >= ? OR EXISTS (SELECT 1 FROM rmqtx_sightings c
     WHERE c.attempt = ${event}.attempt AND c.stored_ms >= ?))`;
-}
-
-function countWhere(condition: string): string {
-  return `COUNT(CASE WHEN ${condition} THEN 1 END)`;
 }
 
 /** Cuts the ids after `start` into spans. The last one has no end. */
@@ -90,30 +99,59 @@ async function joinSpan({ db }: Ledger, scope: Scope, after: number, through: nu
   return { after, through, delivered: settled, rolledBack, plain, short: !matched || owed > 0 };
 }
 
-async function countByKey(
-  { db }: Ledger,
-  scope: Scope,
-  condition: string,
-  params: Param[],
-): Promise<KeyCount[]> {
-  const rows = await db.rows<[number, string, number | null, number]>(
-    `SELECT s.topic_id, s.business_key, e.id, COUNT(*) FROM rmqtx_sightings s
-     LEFT JOIN rmqtx_events e ON e.topic_id = s.topic_id AND e.business_key = s.business_key
-     WHERE ${condition} AND (s.stored_ms >= ? OR ${isRecent('e')}) AND ${inTopics('s.topic_id', scope)}
-     GROUP BY s.topic_id, s.business_key, e.id`,
-    [...params, scope.sinceMs, scope.sinceMs, scope.sinceMs],
+const STRAYS = `FROM rmqtx_sightings s
+  LEFT JOIN rmqtx_events e ON e.topic_id = s.topic_id AND e.business_key = s.business_key
+  WHERE s.attempt > ? AND s.attempt <= ? AND (s.stored_ms >= ? OR ${isRecent('e')})`;
+
+/** The ledger is read after the topic was, so a commit that was made meanwhile counts. */
+export async function straysIn({ db }: Ledger, scope: Scope, { after, through }: Span): Promise<Strays[]> {
+  // Pruning drops an event's history with its payload.
+  const isUnissued = `e.id IS NULL OR (e.attempt <> s.attempt
+    AND EXISTS (SELECT 1 FROM rmqtx_payloads p WHERE p.event_id = e.id)
+    AND NOT EXISTS (SELECT 1 FROM rmqtx_attempts a WHERE a.event_id = e.id AND a.attempt = s.attempt))`;
+  const rows = await db.rows<[number, number | null, string | null, number, number]>(
+    `SELECT s.topic_id, e.id, e.business_key, COUNT(*), ${countWhere(isUnissued)} ${STRAYS}
+     AND (e.id IS NULL OR e.attempt <> s.attempt OR e.state NOT IN (${codes(...COMMITTED)}))
+     AND ${inTopics('s.topic_id', scope)} GROUP BY s.topic_id, e.id, e.business_key`,
+    [after, through, scope.sinceMs, scope.sinceMs, scope.sinceMs],
   );
-  return rows.map(([topicId, key, eventId, count]) => ({ topicId, key, eventId, count }));
+  return rows.map(([topicId, eventId, key, count, unissued]) => ({ topicId, eventId, key, count, unissued }));
 }
 
-/** Records with our marker that no commit of their key accounts for. The ledger is read after the topic was. */
-export function straysIn(ledger: Ledger, scope: Scope, { after, through }: Span): Promise<KeyCount[]> {
-  const unaccounted = `e.id IS NULL OR e.attempt <> s.attempt OR e.state NOT IN (${codes(...COMMITTED)})`;
-  return countByKey(ledger, scope, `s.attempt > ? AND s.attempt <= ? AND (${unaccounted})`, [after, through]);
+/** The strays of the keys that the ledger lacks, among the attempts in `(after, through]`. */
+export function unknownKeysIn(
+  ledger: Ledger,
+  scope: Scope,
+  { after, through }: Pick<Span, 'after' | 'through'>,
+): AsyncGenerator<KeyCount[]> {
+  const { sinceMs } = scope;
+  return byKey(ledger, scope, 's', `${STRAYS} AND e.id IS NULL`, [after, through, sinceMs, sinceMs, sinceMs]);
 }
 
-export function foreignUsesOfKeys(ledger: Ledger, scope: Scope): Promise<KeyCount[]> {
-  return countByKey(ledger, scope, `s.attempt = ${FOREIGN}`, []);
+/** Counts the rows of `FROM … WHERE …` by the key in `table`, a page at a time. */
+export async function* byKey(
+  { db }: Ledger,
+  { topicIds }: Scope,
+  table: string,
+  fromWhere: string,
+  params: readonly Param[],
+): AsyncGenerator<KeyCount[]> {
+  const key = `${table}.business_key`;
+  for (const topicId of topicIds) {
+    for (let after: string[] | undefined = []; after !== undefined; ) {
+      const rows: [string, number][] = await db.rows(
+        `SELECT ${key}, COUNT(*) ${fromWhere} AND ${table}.topic_id = ? ${after.length > 0 ? `AND ${key} > ?` : ''}
+         GROUP BY ${key} ORDER BY ${key} LIMIT ${KEY_PAGE}`,
+        [...params, topicId, ...after],
+      );
+      for (const page of chunks(rows, PAGE)) yield page.map(([key, count]) => ({ topicId, key, count }));
+      after = rows.length < KEY_PAGE ? undefined : rows.slice(-1).map(([last]) => last);
+    }
+  }
+}
+
+export function eventsWithIds({ events }: Ledger, ids: readonly number[]): Promise<EventState[]> {
+  return events.select('WHERE id IN (?) ORDER BY id', [ids]);
 }
 
 /** The span's events that changed, or reached the topic, within the scope. */

@@ -1,9 +1,8 @@
 import { hash } from 'node:crypto';
 import type { Ledger } from '../ledger/ledger.js';
 import { type Scope, type Span, spansAfter } from './join.js';
-import { FOREIGN } from './sightings.js';
 
-/** Events and sightings are only ever added, except under a new epoch, so equal totals mean equal rows. */
+/** Events and sightings are only ever added, and dropping sightings raises an epoch. So equal totals mean equal rows. */
 type Totals = [events: number, sightings: number, epochs: number];
 
 async function totalsOf({ db }: Ledger, after: number, through: number): Promise<Totals> {
@@ -25,19 +24,28 @@ async function standingProof(ledger: Ledger, name: string): Promise<Proof | unde
   const [row] = await ledger.db.rows<[string]>('SELECT proof FROM rmqtx_proofs WHERE scope = ?', [name]);
   if (row === undefined) return undefined;
   const proof: Proof = JSON.parse(row[0]);
-  const totals = await totalsOf(ledger, FOREIGN, proof.span.through);
+  const totals = await totalsOf(ledger, 0, proof.span.through);
   return totals.every((total, index) => total === proof.totals[index]) ? proof : undefined;
 }
 
-/** The scope's spans. The plain ones at its start are remembered as one, and not joined again while unchanged. */
-export async function spansOf(ledger: Ledger, scope: Scope, full: boolean): Promise<Span[]> {
+/**
+ * The scope's spans, or some of them if stopped. The plain ones at its start are saved as one proof: their counts,
+ * which stand without another join for as long as the totals are the same.
+ */
+export async function spansOf(
+  ledger: Ledger,
+  scope: Scope,
+  full: boolean,
+  signal?: AbortSignal,
+): Promise<Span[]> {
   const name = hash('sha256', scope.topicIds.join());
   const whole = scope.sinceMs === 0;
   const standing = whole && !full ? await standingProof(ledger, name) : undefined;
   const spans = standing === undefined ? [] : [standing.span];
   let proof = standing;
   let growing = whole;
-  for await (const { after, through, join } of spansAfter(ledger, scope, standing?.span.through ?? FOREIGN)) {
+  for await (const { after, through, join } of spansAfter(ledger, scope, standing?.span.through ?? 0)) {
+    if (signal?.aborted) break;
     growing &&= through < Number.MAX_SAFE_INTEGER;
     // Counted first, so that a row added during the join spoils the proof rather than hides in it.
     const totals = growing ? await totalsOf(ledger, after, through) : undefined;

@@ -1,13 +1,8 @@
 import type { Database, Sql, Value } from '../../db/database.js';
 import { RmqtxError } from '../../model/errors.js';
+import type { Anchor } from '../../model/queue.js';
 import { groupBy } from '../../util/collections.js';
 import { codes } from '../schema.js';
-
-/** A record that was read. While the queue still holds it, the sightings up to its offset are true. */
-export interface Anchor {
-  readonly offset: number;
-  readonly identity: string;
-}
 
 /** How far a queue has been read. */
 export interface ScanPosition {
@@ -15,7 +10,7 @@ export interface ScanPosition {
   readonly next: number;
   /** Identifies the record before `next`. A broker that lost data reuses its offset for another. */
   readonly last?: { readonly identity: string; readonly storedMs: number };
-  /** Those that `last` doesn't vouch for, such as where a simultaneous run got to. */
+  /** Other records that the next run must still find, such as the last one that a simultaneous run read. */
   readonly anchors?: readonly Anchor[];
   /** Records without our marker. */
   readonly foreign: number;
@@ -28,8 +23,8 @@ export interface QueueScan {
   /** Grows whenever the queue's sightings are dropped, so that a run can tell if another has done that. */
   epoch: number;
   position: ScanPosition | undefined;
-  /** The identities of the anchors that this run checks or made. Any other must outlast its position. */
-  readonly vouched: Set<string>;
+  /** The anchors that this run has checked or made. Any other is another run's, and is kept when this one saves. */
+  readonly ownAnchors: Set<string>;
 }
 
 /** In the order of their offsets. */
@@ -50,8 +45,8 @@ export const SIGHTING_COLUMNS = [
   'business_key',
 ] as const;
 
-/** The `attempt` of a record that has one of our keys but not our marker. */
-export const FOREIGN = 0;
+const FOREIGN_COLUMNS = ['topic_id', 'business_key', 'queue_ref', 'queue_offset', 'stored_ms', 'tag'];
+
 /** The `queue_ref` of a record read through a consumer group, which doesn't say where it lies. */
 export const UNPLACED = 0;
 
@@ -67,7 +62,12 @@ export class Sightings {
     );
     return rows.map(([ref, epoch, json]) => {
       const position: ScanPosition | undefined = JSON.parse(json ?? 'null') ?? undefined;
-      return { ref, epoch, position, vouched: new Set(anchorsOf(position).map(({ identity }) => identity)) };
+      return {
+        ref,
+        epoch,
+        position,
+        ownAnchors: new Set(anchorsOf(position).map(({ identity }) => identity)),
+      };
     });
   }
 
@@ -86,10 +86,20 @@ export class Sightings {
   }
 
   /** Stores sightings together with the positions that they reach. `values` follow SIGHTING_COLUMNS. */
-  record(values: readonly Value[], scans: readonly QueueScan[]): Promise<void> {
+  record(
+    values: readonly Value[],
+    scans: readonly QueueScan[],
+    foreign: readonly Value[] = [],
+  ): Promise<void> {
     return this.db.transaction(async (tx) => {
       await this.assertCurrent(scans, tx, this.db.dialect.forUpdate);
       await tx.insert({ table: 'rmqtx_sightings', columns: SIGHTING_COLUMNS, values, skipExisting: true });
+      await tx.insert({
+        table: 'rmqtx_foreign',
+        columns: FOREIGN_COLUMNS,
+        values: foreign,
+        skipExisting: true,
+      });
       await this.savePositions(tx, scans);
     });
   }
@@ -102,17 +112,19 @@ export class Sightings {
     const groups = [...groupBy(cuts, ({ fromOffset }) => fromOffset)];
     await this.db.transaction(async (tx) => {
       await this.assertCurrent(scans, tx, this.db.dialect.forUpdate);
-      await tx.run(
-        `DELETE FROM rmqtx_sightings WHERE ${groups.map(() => '(queue_ref IN (?) AND queue_offset >= ?)').join(' OR ')}`,
-        groups.flatMap(([offset, group]) => [group.map(({ scan }) => scan.ref), offset]),
-      );
+      for (const table of ['rmqtx_sightings', 'rmqtx_foreign']) {
+        await tx.run(
+          `DELETE FROM ${table} WHERE ${groups.map(() => '(queue_ref IN (?) AND queue_offset >= ?)').join(' OR ')}`,
+          groups.flatMap(([offset, group]) => [group.map(({ scan }) => scan.ref), offset]),
+        );
+      }
       await tx.run('UPDATE rmqtx_queues SET scan_epoch = scan_epoch + 1 WHERE id IN (?)', [refs]);
       await this.savePositions(tx, scans);
     });
     for (const scan of scans) {
       scan.epoch++;
-      // Another run may read the dropped records again, and this one's position no longer stands for them.
-      scan.vouched.clear();
+      // If another run reads the dropped records again, its anchors are news to this one, and must be kept.
+      scan.ownAnchors.clear();
     }
   }
 
@@ -121,10 +133,10 @@ export class Sightings {
       scans.map(({ ref }) => ref),
       tx,
     );
-    for (const { ref, position, vouched } of scans) {
-      for (const { identity } of anchorsOf(position)) vouched.add(identity);
+    for (const { ref, position, ownAnchors } of scans) {
+      for (const { identity } of anchorsOf(position)) ownAnchors.add(identity);
       const theirs = anchorsOf(stored.find((each) => each.ref === ref)?.position).filter(
-        ({ identity }) => !vouched.has(identity),
+        ({ identity }) => !ownAnchors.has(identity),
       );
       const merged = position && { ...position, anchors: [...(position.anchors ?? []), ...theirs] };
       await tx.run('UPDATE rmqtx_queues SET scan_position = ? WHERE id = ?', [
@@ -146,8 +158,10 @@ export class Sightings {
 
   async dropUnplaced(topicId: number): Promise<void> {
     await this.db.transaction(async (tx) => {
-      const sql = `DELETE FROM rmqtx_sightings WHERE queue_ref = ${UNPLACED} AND topic_id = ?`;
-      if ((await tx.run(sql, [topicId])) > 0) await tx.run('DELETE FROM rmqtx_proofs');
+      const where = `WHERE queue_ref = ${UNPLACED} AND topic_id = ?`;
+      await tx.run(`DELETE FROM rmqtx_foreign ${where}`, [topicId]);
+      if ((await tx.run(`DELETE FROM rmqtx_sightings ${where}`, [topicId])) > 0)
+        await tx.run('DELETE FROM rmqtx_proofs');
     });
   }
 

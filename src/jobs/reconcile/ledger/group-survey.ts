@@ -34,10 +34,11 @@ export async function surveyThroughGroup(
       empty = deliveries.some(({ message }) => message.storedMs <= startMs) ? 0 : empty + 1;
       const batch = new SightingBatch(ledger, topic, ledger.catalog.topicId(topic) as number);
       for (const { message } of deliveries) if (!batch.add(message, UNPLACED, 0)) report.counts.foreign++;
-      const rows = [...chunks(await batch.rows(), SIGHTING_COLUMNS.length)];
+      const rows = [...chunks(batch.sightings, SIGHTING_COLUMNS.length)];
       // A second delivery may be the same record again, so it never counts as a second copy.
       const known = await sightings.of(rows.map(([attempt]) => attempt as number));
-      await sightings.record(rows.filter(([attempt]) => !known.has(attempt as number)).flat(), []);
+      const fresh = rows.filter(([attempt]) => !known.has(attempt as number));
+      await sightings.record(fresh.flat(), [], await batch.foreign());
       await Promise.all(deliveries.map((delivery) => delivery.acknowledge()));
       report.recordsRead += deliveries.length;
     }

@@ -1,5 +1,5 @@
 import type { StoredMessage } from '../../../broker/message.js';
-import type { Reader } from '../../../broker/reader.js';
+import type { OffsetRange, Reader } from '../../../broker/reader.js';
 import { recordIdentity, stillHolds } from '../../../inspect/topic/reader.js';
 import { CLOCK_MARGIN_MS, offsetSince } from '../../../inspect/topic/times.js';
 import type { Queue } from '../../../model/queue.js';
@@ -33,10 +33,17 @@ export async function planScan(
   saved: ScanPosition | undefined,
   { full, sinceMs, nowMs, behindMs }: ScanWish,
 ): Promise<ScanPlan> {
-  const range = await reader.range(queue);
+  const isIntact = async ({ max }: OffsetRange): Promise<boolean> =>
+    saved === undefined || (saved.next <= max && (await stillHolds(reader, queue, anchorsOf(saved))));
+  let range = await reader.range(queue);
+  let rewritten = !(await isIntact(range));
+  if (rewritten) {
+    // A new master may not yet show all that it has, and a replaced one never will.
+    await reader.dispatched(queue.broker);
+    range = await reader.range(queue);
+    rewritten = !(await isIntact(range));
+  }
   const { min, max: end } = range;
-  const rewritten =
-    saved !== undefined && (saved.next > end || !(await stillHolds(reader, queue, anchorsOf(saved))));
   const start = sinceMs === 0 ? min : await offsetSince(reader, queue, range, sinceMs, nowMs);
   const dropFrom = rewritten ? 0 : full && saved !== undefined ? start : undefined;
   // The broker may lose the last record between its check and the scan, so the next run checks it again.

@@ -1,30 +1,32 @@
-import { needDirect } from '../../../broker/cluster.js';
+import { type Direct, needDirect } from '../../../broker/cluster.js';
+import { Consumers, readConsumers } from '../../../inspect/consumers.js';
 import { halvesThenTopic } from '../../../inspect/halves.js';
 import { parseKeyFrom } from '../../../inspect/key-from.js';
 import { CLOCK_MARGIN_MS } from '../../../inspect/topic/times.js';
-import { RmqtxError } from '../../../model/errors.js';
-import type { EventState } from '../../../model/state.js';
+import { hasCode, RmqtxError } from '../../../model/errors.js';
+import { decisionIn, type EventState } from '../../../model/state.js';
 import { validateTopic } from '../../../model/validate.js';
 import { type Finding, VERDICTS } from '../../../model/verdict.js';
 import { acceptedAmong, acceptFindings } from '../../../store/sightings/accepted.js';
+import { contradictedIds, contradictions, foreignUsesOfKeys } from '../../../store/sightings/foreign.js';
 import {
   anyEventBetween,
   eventsIn,
-  foreignUsesOfKeys,
   type KeyCount,
   type Scope,
   type Span,
+  type Strays,
   straysIn,
+  unknownKeysIn,
 } from '../../../store/sightings/join.js';
 import { spansOf } from '../../../store/sightings/proofs.js';
 import { Sightings } from '../../../store/sightings/sightings.js';
 import { chunks } from '../../../util/collections.js';
 import type { Context } from '../../context.js';
-import { CONSUMERS_UNCHECKED, Consumption, unknownGroup } from '../consumption.js';
 import type { Report } from '../report.js';
 import { surveyThroughGroup } from './group-survey.js';
 import { HalfFates } from './half-fates.js';
-import { type Judged, judge } from './judge.js';
+import { type Judged, judge, LEDGER_OLDER } from './judge.js';
 import { type QueueCoverage, Survey } from './survey.js';
 
 export interface ReconcileOptions {
@@ -40,10 +42,13 @@ export interface ReconcileOptions {
   readonly accept?: readonly string[];
   /** Reads through this consumer group, for a cluster that offers only gRPC. */
   readonly auditGroup?: string;
-  /** Follows each delivered key into this consumer group. */
-  readonly consumerGroup?: string;
+  /** Follows each delivered key into these consumer groups. */
+  readonly consumerGroup?: string | readonly string[];
+  /** Stops it, with the error ABORTED. */
   readonly signal?: AbortSignal;
 }
+
+type UnknownKeys = Pick<Span, 'after' | 'through'> & { readonly records: number };
 
 const PAGE = 4096;
 
@@ -56,11 +61,19 @@ export function reconcile(
   return new Reconciliation(context, options, report).findings();
 }
 
+export function throwIfStopped(signal: AbortSignal | undefined): void {
+  if (signal?.aborted) throw new RmqtxError('ABORTED', 'reconcile was stopped before its end');
+}
+
 class Reconciliation {
   private readonly sightings: Sightings;
   private readonly surveys = new Map<string, Survey>();
   private readonly halves = new HalfFates();
-  private readonly consumption = new Map<string, Consumption>();
+  /** By event id, until the event is judged. */
+  private readonly strays = new Map<number, Strays>();
+  private consumers = new Consumers([], []);
+  private isRestored = false;
+  private hasContradictions = false;
   private readonly toAccept: Set<string>;
   private asOfMs = 0;
 
@@ -75,7 +88,7 @@ class Reconciliation {
 
   async *findings(): AsyncGenerator<Judged[]> {
     const { ledger } = this.context;
-    const { withinMs, full = false, all } = this.options;
+    const { withinMs, full = false, all, signal } = this.options;
     const topics = await this.topics();
     if (topics.length === 0) return;
     this.asOfMs = await ledger.db.nowMs();
@@ -83,33 +96,35 @@ class Reconciliation {
     const scope = { topicIds: topics.map((topic) => ledger.catalog.topicId(topic) as number), sinceMs };
     for (const topic of topics) await this.survey(topic, full, sinceMs);
 
-    const spans = await spansOf(ledger, scope, full || this.options.auditGroup !== undefined);
+    const spans = await spansOf(ledger, scope, full || this.options.auditGroup !== undefined, signal);
+    throwIfStopped(signal);
     if (spans.some(({ short }) => short)) await this.confirmAbsences(sinceMs);
     await this.readConsumers(topics);
-    const onlyCount = !all && [...this.consumption.values()].every(({ caughtUp }) => caughtUp);
-    const strays = await this.strays(scope, spans);
-    const strayed = [...strays.values()].flatMap(({ eventId }) => eventId ?? []);
+    const unknown = await this.readStrays(scope, spans);
+    const [first, last] = (await contradictedIds(ledger, scope)) ?? [0, 0];
+    this.hasContradictions = last > 0;
+    const strayed = [...this.strays.keys()];
+    const onlyCount = !all && this.consumers.caughtUp;
     for (const span of spans) {
-      if (span.plain && onlyCount && !strayed.some((id) => id > span.after && id <= span.through)) {
+      const { after, through } = span;
+      const hasPhantoms =
+        (last > after && first <= through) || strayed.some((id) => id > after && id <= through);
+      if (span.plain && onlyCount && !hasPhantoms) {
         this.report.counts.delivered += span.delivered;
         this.report.counts['rolled-back'] += span.rolledBack;
         continue;
       }
       for await (const events of eventsIn(ledger, scope, span))
-        yield await this.tally(await this.judgeAll(events, strays));
+        yield await this.tally(await this.judgeAll(events));
     }
-    for (const page of chunks([...strays.values()], PAGE)) {
-      yield await this.tally(
-        page.map((stray) =>
-          this.withoutEvent(stray, 'phantom', 'on the topic, with no commit in the ledger'),
-        ),
-      );
-    }
-    for (const page of chunks(await foreignUsesOfKeys(ledger, scope), PAGE)) {
-      yield page.map((use) => this.withoutEvent(use, 'foreign', 'another producer used this key'));
+    yield* this.otherPhantoms(scope, unknown);
+    const use = { verdict: 'foreign', detail: 'another producer used this key' } as const;
+    for await (const page of foreignUsesOfKeys(ledger, scope)) {
+      throwIfStopped(signal);
+      yield page.map((each) => this.withoutEvent(each, use));
     }
     for (const survey of this.surveys.values()) await survey.confirm();
-    // Spans and strays that were counted after another run dropped the sightings would look clean.
+    // If another run has dropped sightings meanwhile, the counts above missed them and could look clean.
     await this.assertCurrent();
     await this.finish(sinceMs);
   }
@@ -119,12 +134,28 @@ class Reconciliation {
     const { topic, auditGroup } = this.options;
     if (auditGroup === undefined) needDirect(cluster, 'reconcile without --audit-group');
     await ledger.catalog.refresh();
-    if (topic === undefined) return ledger.catalog.topics();
+    if (topic === undefined) return this.existingTopics();
     validateTopic(topic);
     if (ledger.catalog.topicId(topic) === undefined) {
       await ledger.catalog.remember(topic, await (cluster.direct?.reader ?? cluster.producer).queues(topic));
     }
     return [topic];
+  }
+
+  private async existingTopics(): Promise<string[]> {
+    const { cluster, ledger } = this.context;
+    const topics: string[] = [];
+    for (const topic of ledger.catalog.topics()) {
+      const isGone =
+        ledger.catalog.isRetired(topic) &&
+        (await (cluster.direct?.reader ?? cluster.producer).queues(topic).then(
+          () => false,
+          (error: unknown) => hasCode(error, 'TOPIC_NOT_FOUND'),
+        ));
+      if (isGone) this.report.notes.push(`Topic ${topic} was deleted, so its keys were not checked.`);
+      else topics.push(topic);
+    }
+    return topics;
   }
 
   private async survey(topic: string, full: boolean, sinceMs: number): Promise<void> {
@@ -156,63 +187,95 @@ class Reconciliation {
     });
   }
 
-  /** A group that is asked about the whole ledger is followed only on the topics that it reads. */
   private async readConsumers(topics: readonly string[]): Promise<void> {
-    const { report, consumption } = this;
-    const { consumerGroup: group, signal } = this.options;
-    if (group === undefined) return;
-    const { reader } = needDirect(this.context.cluster, '--consumer-group');
-    for (const topic of topics) {
-      const ofTopic = new Consumption(reader, { group, topic, keyFrom: parseKeyFrom('keys'), signal });
-      await ofTopic.read(report);
-      consumption.set(topic, ofTopic);
-    }
-    const unread = topics.filter((topic) => !consumption.get(topic)?.subscribed);
-    if (unread.length === topics.length) return report.addGap(`group ${group}`, unknownGroup(topics));
-    for (const topic of unread) {
-      consumption.delete(topic);
-      report.notes.push(`Group ${group} has never read ${topic}, so its consumers were not checked.`);
-    }
+    const { cluster, ledger, clock } = this.context;
+    const { consumerGroup = [], signal } = this.options;
+    const groups = [consumerGroup].flat();
+    const query = { topics, groups, keyFrom: parseKeyFrom('keys'), ledger, signal };
+    // With no group, no port is used.
+    const direct = groups.length > 0 ? needDirect(cluster, '--consumer-group') : (cluster.direct as Direct);
+    this.consumers = await readConsumers({ ...direct, clock }, query, this.report);
   }
 
   private followed(judged: Judged): Judged {
-    const consumption = this.consumption.get(judged.finding.topic);
     const [copy] = judged.sightings ?? [];
-    const queue = consumption && copy && this.context.ledger.catalog.queueByRef(copy.queueRef);
-    if (!queue) return judged;
-    return {
-      ...judged,
-      finding: consumption.follow(judged.finding, copy.queueOffset < consumption.offsetOn(queue)),
-    };
+    const queue = copy && this.context.ledger.catalog.queueByRef(copy.queueRef);
+    if (queue) judged.finding = this.consumers.follow(judged.finding, { queue, offset: copy.queueOffset });
+    return judged;
   }
 
-  private async strays(scope: Scope, spans: readonly Span[]): Promise<Map<string, KeyCount>> {
-    const strays = new Map<string, KeyCount>();
+  /** Returns where the strays of keys that the ledger lacks lie. After a restore there may be millions of those. */
+  private async readStrays(scope: Scope, spans: readonly Span[]): Promise<UnknownKeys | undefined> {
+    let unknown: UnknownKeys | undefined;
     for (const span of spans.filter(({ plain }) => !plain)) {
-      for (const stray of await straysIn(this.context.ledger, scope, span)) {
-        const name = `${stray.topicId} ${stray.key}`;
-        strays.set(name, { ...stray, count: stray.count + (strays.get(name)?.count ?? 0) });
+      for (const strays of await straysIn(this.context.ledger, scope, span)) {
+        const { eventId, count, unissued } = strays;
+        this.isRestored ||= unissued > 0;
+        if (eventId === null) {
+          const { after } = unknown ?? span;
+          unknown = { after, through: span.through, records: count + (unknown?.records ?? 0) };
+          continue;
+        }
+        const earlier = this.strays.get(eventId) ?? { count: 0, unissued: 0 };
+        this.strays.set(eventId, {
+          ...strays,
+          count: count + earlier.count,
+          unissued: unissued + earlier.unissued,
+        });
       }
     }
-    return strays;
+    return unknown;
   }
 
-  /** Takes each event's strays out of the map, which leaves those that have no event in the report. */
-  private async judgeAll(events: readonly EventState[], strays: Map<string, KeyCount>): Promise<Judged[]> {
-    const { catalog, writer } = this.context.ledger;
-    const { asOfMs, halves } = this;
+  /** Those whose event is older than the report's window, and those that have no event. */
+  private async *otherPhantoms(scope: Scope, unknown: UnknownKeys | undefined): AsyncGenerator<Judged[]> {
+    const uncommitted = { verdict: 'phantom', detail: 'on the topic, with no commit in the ledger' } as const;
+    const newer = { verdict: 'phantom', ...LEDGER_OLDER } as const;
+    for (const page of chunks([...this.strays.values()], PAGE)) {
+      yield await this.tally(
+        page.map((each) => this.withoutEvent(each as KeyCount, each.unissued > 0 ? newer : uncommitted)),
+      );
+    }
+    if (unknown === undefined) return;
+    let listed = 0;
+    for await (const page of unknownKeysIn(this.context.ledger, scope, unknown)) {
+      for (const { count } of page) listed += count;
+      yield await this.tally(page.map((each) => this.withoutEvent(each, newer)));
+    }
+    if (listed >= unknown.records) return;
+    const message = 'keys that it lacked were added while they were being listed';
+    this.report.addGap('the ledger', new RmqtxError('FAILED', message, { hint: 'run the command again' }));
+  }
+
+  private async judgeAll(events: readonly EventState[]): Promise<Judged[]> {
+    const { ledger } = this.context;
+    const { catalog, writer } = ledger;
     const byAttempt = await this.sightings.of(events.map(({ attempt }) => attempt));
+    const undone = this.hasContradictions ? events.filter(({ state }) => state === 'rolled-back') : [];
+    const contradicted = await contradictions(
+      ledger,
+      undone.map(({ id }) => id),
+    );
     await this.assertCurrent();
     const judged = events.map((event) => {
       const topicId = catalog.topicId(event.topic);
-      const name = `${topicId} ${event.key}`;
-      const count = strays.get(name)?.count ?? 0;
-      strays.delete(name);
+      const { count = 0, unissued = 0 } = this.strays.get(event.id) ?? {};
+      this.strays.delete(event.id);
       const sightings =
         byAttempt.get(event.attempt)?.filter((each) => each.topicId === topicId && each.key === event.key) ??
         [];
       return this.followed(
-        judge(event, { asOfMs, halves, queues: this.queuesFor(event), sightings, strays: count }),
+        judge(event, {
+          asOfMs: this.asOfMs,
+          halves: this.halves,
+          queues: this.queuesFor(event),
+          retired: catalog.mayBeOnRetired(event),
+          sightings,
+          strays: count,
+          // A backup may also have caught a key just before its commit.
+          restored: unissued > 0 || (this.isRestored && decisionIn(event.state) === undefined),
+          contradictions: contradicted.get(event.id) ?? 0,
+        }),
       );
     });
     const seen = judged.flatMap(({ event, sightings }) =>
@@ -231,24 +294,16 @@ class Reconciliation {
 
   private withoutEvent(
     { topicId, key, count }: KeyCount,
-    verdict: Finding['verdict'],
-    detail: string,
+    { verdict, ...why }: Pick<Finding, 'verdict' | 'cause' | 'detail'>,
   ): Judged {
-    return {
-      finding: {
-        topic: this.context.ledger.catalog.topicName(topicId) as string,
-        key,
-        verdict,
-        copies: count,
-        detail,
-      },
-    };
+    const topic = this.context.ledger.catalog.topicName(topicId) as string;
+    return { finding: { topic, key, verdict, copies: count, ...why } };
   }
 
   /** Counts a page, and returns the part of it that the caller asked for. */
   private async tally(page: Judged[]): Promise<Judged[]> {
     const { ledger } = this.context;
-    if (this.options.signal?.aborted) throw new RmqtxError('ABORTED', 'reconcile was stopped before its end');
+    throwIfStopped(this.options.signal);
     const notFine = page.filter(({ finding }) => VERDICTS[finding.verdict] !== 'fine');
     const findings = notFine.map(({ finding }) => finding);
     await acceptFindings(
@@ -270,8 +325,8 @@ class Reconciliation {
   private async finish(sinceMs: number): Promise<void> {
     const { report } = this;
     const { ledger } = this.context;
-    const { auditGroup, consumerGroup } = this.options;
-    if (consumerGroup === undefined) report.notes.push(CONSUMERS_UNCHECKED);
+    const { auditGroup } = this.options;
+    report.notes.push(...this.consumers.notes);
     if (report.counts.unverified > 0) {
       for (const [broker, error] of this.halves.failures) report.addGap(`halves on ${broker}`, error);
     }

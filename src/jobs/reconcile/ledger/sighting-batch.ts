@@ -2,13 +2,16 @@ import type { Message } from '../../../broker/message.js';
 import type { Value } from '../../../db/database.js';
 import { hasCode } from '../../../model/errors.js';
 import { contentDigest } from '../../../model/event.js';
-import { attemptIn } from '../../../model/marker.js';
+import { attemptIn, isMarker } from '../../../model/marker.js';
 import type { Ledger } from '../../../store/ledger/ledger.js';
-import { FOREIGN } from '../../../store/sightings/sightings.js';
+
+/** No key of ours is longer. */
+const MAX_KEY_BYTES = 512;
 
 interface ForeignUse {
   readonly topic: string;
   readonly key: string;
+  readonly isOtherLedgers: boolean;
   readonly row: Value[];
 }
 
@@ -22,11 +25,12 @@ function digestOf(message: Message): number {
   }
 }
 
-/** The records of one topic that are waiting to be stored as sightings. */
+/** The records of one topic that are waiting to be stored. */
 export class SightingBatch {
   size = 0;
-  private readonly values: Value[] = [];
-  private readonly foreign: ForeignUse[] = [];
+  /** Those with our marker, following SIGHTING_COLUMNS. */
+  readonly sightings: Value[] = [];
+  private readonly uses: ForeignUse[] = [];
 
   constructor(
     private readonly ledger: Ledger,
@@ -37,35 +41,31 @@ export class SightingBatch {
   /** Returns whether the record has our marker. */
   add(message: Message, queueRef: number, queueOffset: number): boolean {
     const { topic, topicId } = this;
-    const attempt = attemptIn(message.messageId, this.ledger.id);
+    const { messageId, storedMs, keys } = message;
+    const attempt = attemptIn(messageId, this.ledger.id);
     this.size++;
     if (attempt !== undefined) {
-      this.values.push(
-        attempt,
-        queueRef,
-        queueOffset,
-        topicId,
-        message.storedMs,
-        digestOf(message),
-        message.keys,
-      );
+      this.sightings.push(attempt, queueRef, queueOffset, topicId, storedMs, digestOf(message), keys);
       return true;
     }
-    for (const key of message.keys.split(' ')) {
-      // PostgreSQL refuses NUL, and no key of ours has one.
-      if (key === '' || key.includes('\0')) continue;
-      this.foreign.push({
-        topic,
-        key,
-        row: [FOREIGN, queueRef, queueOffset, topicId, message.storedMs, 0, key],
-      });
+    // PostgreSQL refuses NUL, and no key or tag of ours has one.
+    const tag = message.tag?.replaceAll('\0', '\ufffd') ?? '';
+    for (const key of new Set(keys.split(' '))) {
+      if (key === '' || key.includes('\0') || Buffer.byteLength(key) > MAX_KEY_BYTES) continue;
+      const row = [topicId, key, queueRef, queueOffset, storedMs, tag];
+      this.uses.push({ topic, key, isOtherLedgers: isMarker(messageId), row });
     }
     return false;
   }
 
-  /** Foreign records are kept only if they use one of our keys, so other traffic doesn't fill the ledger. */
-  async rows(): Promise<Value[]> {
-    const ours = await this.ledger.events.find(this.foreign);
-    return this.values.concat(this.foreign.flatMap(({ row }, index) => (ours[index] ? row : [])));
+  /**
+   * Those that use one of our keys, so that other traffic doesn't fill the ledger. Another ledger's are all kept:
+   * it sends the same kind of keys, and this one may get one of them after the scan has passed it.
+   */
+  async foreign(): Promise<Value[]> {
+    const unsure = this.uses.filter(({ isOtherLedgers }) => !isOtherLedgers);
+    const events = await this.ledger.events.find(unsure);
+    const ours = new Set(unsure.filter((_, index) => events[index]));
+    return this.uses.flatMap((use) => (use.isOtherLedgers || ours.has(use) ? use.row : []));
   }
 }

@@ -87,7 +87,7 @@ export class Survey {
     const own = new Map(this.scans().map((scan) => [scan.ref, scan]));
     for (const { ref, position } of await this.sightings.scans([...own.keys()])) {
       const queue = this.context.ledger.catalog.queueByRef(ref) as KnownQueue;
-      const theirs = anchorsOf(position).filter(({ identity }) => !own.get(ref)?.vouched.has(identity));
+      const theirs = anchorsOf(position).filter(({ identity }) => !own.get(ref)?.ownAnchors.has(identity));
       await this.report.orGap(`${this.topic} on ${queue.broker}`, async () => {
         if (!(await stillHolds(this.ports.reader, queue, theirs))) throw lostRecords(queue);
       });
@@ -114,7 +114,9 @@ export class Survey {
     const scans = [...this.advanced].map((scan) => ({ ...scan }));
     this.batch = this.newBatch();
     this.advanced.clear();
-    this.flushing = this.flushing.then(async () => this.sightings.record(await batch.rows(), scans));
+    this.flushing = this.flushing.then(async () =>
+      this.sightings.record(batch.sightings, scans, await batch.foreign()),
+    );
     return this.flushing;
   }
 
