@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { findKeys } from '../../src/inspect/find-keys.js';
 import { parseKeyFrom } from '../../src/inspect/key-from.js';
+import { findKeys } from '../../src/inspect/topic/search.js';
 import { listHalves } from '../../src/jobs/halves/list.js';
 import { resumeHalves } from '../../src/jobs/halves/resume.js';
 import { systemClock } from '../../src/util/clock.js';
@@ -105,7 +105,7 @@ test('a broker in RocksDB mode is named, and its checks and time left are unknow
   const cluster = stillCluster({ pending, settings: { rocksDbTransactions: true } });
   expect(await listHalves(cluster, { keyFrom })).toMatchObject({
     halves: [{ state: 'possibly-pending', checks: null, timeLeftMs: null }],
-    forgetful: ['broker-a'],
+    onRocksDb: ['broker-a'],
   });
 });
 

@@ -50,11 +50,11 @@ export async function runList(command: Command, flags: ListFlags): Promise<void>
   const filter = { ...flags, withinMs: flags.since, keyFrom: parseKeyFrom(flags.keyFrom) };
   const progress = showProgress((ms) => `reading the halves, and the latest ends: ${formatDuration(ms)}`);
   const list = await withCluster(command, (cluster) => listHalves(cluster, filter)).finally(progress.stop);
-  const { halves, brokers, forgetful, errors } = list;
-  const complete = errors.length === 0 && !(flags.discarded && forgetful.length > 0);
+  const { halves, brokers, onRocksDb, errors } = list;
+  const complete = errors.length === 0 && !(flags.discarded && onRocksDb.length > 0);
   const format = formatOf(command);
   if (format === 'table') await printHalves(halves, flags.limit);
-  else await printResult(format, { halves, complete, brokers, forgetful }, COLUMNS, halves);
+  else await printResult(format, { halves, complete, brokers, forgetful: onRocksDb }, COLUMNS, halves);
 
   const kind = flags.discarded ? 'discarded' : 'pending';
   const count = plural(halves.length, `${kind} half`, `${kind} halves`);
@@ -100,12 +100,17 @@ export async function runResume(command: Command, keys: string[], flags: ResumeF
     resumeHalves(cluster, { ...request, approve }),
   ).finally(progress.stop);
 
-  const { halves, notFound, forgetful, error } = report;
+  const { halves, notFound, onRocksDb, error } = report;
   const counts = outcomeCounts(halves);
   if (format !== 'table') {
     const document = { topic: flags.topic, dryRun: flags.dryRun ?? false, resumed: counts.resumed };
     const columns = ['key', 'outcome', 'group', 'ageMs', 'broker', 'messageId'] as const;
-    await printResult(format, { ...document, counts, halves, notFound, forgetful }, columns, halves);
+    await printResult(
+      format,
+      { ...document, counts, halves, notFound, forgetful: onRocksDb },
+      columns,
+      halves,
+    );
   } else if (!previewed) await printOutcomes(halves, flags.limit);
   outcomeLines(halves).forEach(note);
   if (halves.length === 0 && flags.all) note(`no discarded half of ${flags.topic} was found`);
@@ -113,7 +118,7 @@ export async function runResume(command: Command, keys: string[], flags: ResumeF
   if (!previewed) noteBlindSpots(report);
 
   if (notFound.length > 0) exitWith(EXIT.failed);
-  if (counts.unverified + counts['too-old'] + forgetful.length > 0) exitWith(EXIT.unsettled);
+  if (counts.unverified + counts['too-old'] + onRocksDb.length > 0) exitWith(EXIT.unsettled);
   if (error && flags.dryRun) note(`A real run would refuse: ${error.message}; ${error.hint}`);
   else if (error) reportFailure(error, false);
 }

@@ -1,13 +1,13 @@
 import type { HalfList } from '../../jobs/halves/list.js';
 import type { ResumeReport } from '../../jobs/halves/resume.js';
-import type { Outcome } from '../../jobs/halves/resume-plan.js';
+import type { ResumeOutcome } from '../../jobs/halves/resume-plan.js';
 import type { HalfSummary } from '../../jobs/halves/summary.js';
 import { formatCount, formatDuration } from '../../util/text.js';
 import { type Cell, note, printTable } from '../shared/output.js';
 
 type Resumed = ResumeReport['halves'];
 
-const MEANING: Readonly<Record<Outcome, string>> = {
+const MEANING: Readonly<Record<ResumeOutcome, string>> = {
   'to-resume': 'not on the topic, and not pending',
   resumed: "the broker will ask their group's checker at its next pass",
   delivered: 'already on the topic',
@@ -20,8 +20,11 @@ const MEANING: Readonly<Record<Outcome, string>> = {
   failed: 'the request failed; running it again is safe',
 };
 
-export function outcomeCounts(halves: Resumed): Record<Outcome, number> {
-  const counts = Object.fromEntries(Object.keys(MEANING).map((each) => [each, 0])) as Record<Outcome, number>;
+export function outcomeCounts(halves: Resumed): Record<ResumeOutcome, number> {
+  const counts = Object.fromEntries(Object.keys(MEANING).map((each) => [each, 0])) as Record<
+    ResumeOutcome,
+    number
+  >;
   for (const { outcome } of halves) counts[outcome]++;
   return counts;
 }
@@ -29,7 +32,7 @@ export function outcomeCounts(halves: Resumed): Record<Outcome, number> {
 export function outcomeLines(halves: Resumed): string[] {
   return Object.entries(outcomeCounts(halves))
     .filter(([, count]) => count > 0)
-    .map(([outcome, count]) => `${formatCount(count)} ${outcome}: ${MEANING[outcome as Outcome]}`);
+    .map(([outcome, count]) => `${formatCount(count)} ${outcome}: ${MEANING[outcome as ResumeOutcome]}`);
 }
 
 function label({ key, messageId }: HalfSummary): string {
@@ -70,8 +73,8 @@ export function printOutcomes(halves: Resumed, limit: number): Promise<void> {
   ]);
 }
 
-export function noteBlindSpots({ halves, forgetful, keyCandidates }: HalfList | ResumeReport): void {
-  for (const broker of forgetful) {
+export function noteBlindSpots({ halves, onRocksDb, keyCandidates }: HalfList | ResumeReport): void {
+  for (const broker of onRocksDb) {
     note(
       `${broker} is in RocksDB mode and can't tell pending from discarded: ` +
         'half list shows every unended half there as possibly-pending',

@@ -1,11 +1,11 @@
 import type { Message } from '../../broker/message.js';
 import type { HalfRecord } from '../../broker/reader.js';
-import { findKeys } from '../../inspect/find-keys.js';
+import { identityOf, listDiscarded, readPending } from '../../inspect/halves.js';
+import { findKeys } from '../../inspect/topic/search.js';
 import { userProperties } from '../../model/validate.js';
 import { allFinished } from '../../util/collections.js';
 import type { Ports } from '../context.js';
-import { gather, throwIfStopped } from './gather.js';
-import { type HalfFilter, type HalfSummary, identityOf, passes, summarize } from './summary.js';
+import { type HalfFilter, type HalfSummary, isRecent, summarize } from './summary.js';
 
 export interface ResumeRequest extends HalfFilter {
   readonly topic: string;
@@ -17,7 +17,7 @@ export interface ResumeRequest extends HalfFilter {
   readonly unverified?: boolean;
 }
 
-export type Outcome =
+export type ResumeOutcome =
   | 'to-resume'
   | 'resumed'
   | 'delivered'
@@ -36,13 +36,13 @@ export interface Candidate {
   readonly names: readonly string[];
   /** Which of the request's keys it answers to. */
   readonly askedAs: readonly string[];
-  outcome: Outcome;
+  outcome: ResumeOutcome;
 }
 
 export interface Discards {
   /** Oldest first. */
   readonly candidates: Candidate[];
-  readonly forgetful: string[];
+  readonly onRocksDb: string[];
   keyCandidates?: string[];
 }
 
@@ -63,19 +63,20 @@ function withoutPayload(record: HalfRecord): HalfRecord {
 }
 
 export async function readDiscards(
-  { reader, clock, ...direct }: Ports,
+  ports: Ports,
   brokers: readonly string[],
   request: ResumeRequest,
 ): Promise<Discards> {
-  const { topic, keyFrom, signal } = request;
+  const { clock } = ports;
+  const { keyFrom } = request;
   const asked = new Set(request.keys);
-  const found: Discards = { candidates: [], forgetful: [] };
+  const found: Discards = { candidates: [], onRocksDb: [] };
   for (const broker of brokers) {
-    const settings = await direct.brokers.settings(broker);
-    if (settings.rocksDbTransactions) found.forgetful.push(broker);
+    const settings = await ports.brokers.settings(broker);
+    if (settings.rocksDbTransactions) found.onRocksDb.push(broker);
     const keep = (record: HalfRecord): Candidate | undefined => {
       const { half } = record;
-      if (!passes(record, request, clock.nowMs())) return undefined;
+      if (!isRecent(record, request, clock.nowMs())) return undefined;
       const summary = summarize(record, keyFrom, settings, clock.nowMs());
       if (summary.key === null) found.keyCandidates ??= Object.keys(userProperties(record.half.properties));
       const askedAs = [half.messageId, ...keyFrom(half)].filter((each) => asked.has(each));
@@ -84,8 +85,8 @@ export async function readDiscards(
       const outcome = summary.ageMs >= settings.retentionMs ? 'too-old' : 'to-resume';
       return { summary, record: withoutPayload(record), names: namesOf(half, request), askedAs, outcome };
     };
-    const halves = await gather(reader.discardedHalves(broker, topic), keep, signal);
-    for (const candidate of halves.values()) found.candidates.push(candidate);
+    for (const candidate of await listDiscarded(ports, broker, request, keep))
+      found.candidates.push(candidate);
   }
   found.candidates.sort((a, b) => a.record.half.bornMs - b.record.half.bornMs);
   return found;
@@ -95,7 +96,7 @@ export async function readDiscards(
  * Takes out of `to-resume` what is pending, on the topic, or an earlier attempt at another candidate's event.
  * With `sinceMs` it reads only what the topic has gained since an earlier call.
  */
-export async function sift(
+export async function ruleOut(
   ports: Ports,
   brokers: readonly string[],
   request: ResumeRequest,
@@ -112,8 +113,7 @@ export async function sift(
   const pending = new Set<string>();
   await allFinished(
     brokers.map(async (broker) => {
-      for await (const { half } of ports.reader.pendingHalves(broker, topic)) {
-        throwIfStopped(signal);
+      for await (const { half } of readPending(ports, broker, { topic, signal })) {
         for (const name of namesOf(half, request)) if (keys.has(name)) pending.add(name);
       }
     }),
@@ -128,7 +128,7 @@ export async function sift(
   if (error !== undefined) throw error;
 
   const chosen = new Set<string>();
-  const outcomeOf = ({ names, outcome }: Candidate): Outcome => {
+  const outcomeOf = ({ names, outcome }: Candidate): ResumeOutcome => {
     const kinds = names.map((name) => presence.get(name)?.kind);
     if (kinds.includes('found')) return kinds[0] === 'found' ? 'delivered' : 'key-delivered';
     if (names.some((name) => pending.has(name))) return 'pending';

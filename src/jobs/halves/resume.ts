@@ -1,5 +1,5 @@
 import { type Cluster, needDirect } from '../../broker/cluster.js';
-import { brokerNames } from '../../inspect/broker-names.js';
+import { brokersFor } from '../../inspect/halves.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
 import { type Clock, systemClock } from '../../util/clock.js';
@@ -8,19 +8,19 @@ import type { Ports } from '../context.js';
 import {
   type Candidate,
   namesOf,
-  type Outcome,
+  type ResumeOutcome,
   type ResumeRequest,
   readDiscards,
-  sift,
+  ruleOut,
 } from './resume-plan.js';
 import type { HalfSummary } from './summary.js';
 
 export interface ResumeReport {
-  readonly halves: readonly (HalfSummary & { readonly outcome: Outcome })[];
+  readonly halves: readonly (HalfSummary & { readonly outcome: ResumeOutcome })[];
   /** Requested keys that no discarded half has. */
   readonly notFound: readonly string[];
   /** As in `HalfList`. */
-  readonly forgetful: readonly string[];
+  readonly onRocksDb: readonly string[];
   readonly keyCandidates: readonly string[];
   /** Why a dry run couldn't be carried out as things stand, or why a real one stopped part way. */
   readonly error?: RmqtxError;
@@ -45,27 +45,26 @@ export async function resumeHalves(
   validateTopic(options.topic);
   if (options.group !== undefined) validateGroup(options.group);
   const ports = { ...needDirect(cluster, 'resuming halves'), clock };
-  const brokers = await brokerNames(ports);
-  await ports.reader.queues(options.topic);
+  const brokers = await brokersFor(ports, options.topic);
   const startMs = clock.nowMs();
-  const { candidates, forgetful, keyCandidates = [] } = await readDiscards(ports, brokers, options);
+  const { candidates, onRocksDb, keyCandidates = [] } = await readDiscards(ports, brokers, options);
   const answered = new Set(candidates.flatMap(({ askedAs }) => askedAs));
   const report = (error?: RmqtxError): ResumeReport => ({
     halves: candidates.map(({ summary, outcome }) => ({ ...summary, outcome })),
     notFound: [...new Set(options.keys)].filter((key) => !answered.has(key)),
-    forgetful,
+    onRocksDb,
     keyCandidates,
     error,
   });
   const due = (): Candidate[] => candidates.filter(({ outcome }) => outcome === 'to-resume');
 
-  await sift(ports, brokers, options, candidates);
+  await ruleOut(ports, brokers, options, candidates);
   const unanswered = await missingChecker(ports, due());
   if (options.dryRun || due().length === 0) return report(unanswered);
   if (unanswered !== undefined) throw unanswered;
   await options.approve?.(report());
   // The scan and the question may have taken minutes, in which someone else could resume the same halves.
-  await sift(ports, brokers, options, due(), startMs);
+  await ruleOut(ports, brokers, options, due(), startMs);
   const error = await resumeAll(ports, due(), options.signal);
   const resumed = candidates.filter(({ outcome }) => outcome === 'resumed');
   // The halves are resumed whether or not this look succeeds.

@@ -1,8 +1,7 @@
 import type { BrokerSettings } from '../../broker/brokers.js';
-import type { Message } from '../../broker/message.js';
 import type { HalfRecord } from '../../broker/reader.js';
+import type { HalfQuery } from '../../inspect/halves.js';
 import type { KeyFrom } from '../../inspect/key-from.js';
-import { contentDigest } from '../../model/event.js';
 import { isoTime } from '../../util/clock.js';
 
 /** A half without its body. A field is null where the half or its broker doesn't tell. */
@@ -24,26 +23,16 @@ export interface HalfSummary {
   readonly born: string;
 }
 
-export interface HalfFilter {
-  readonly topic?: string;
-  readonly group?: string;
+export interface HalfFilter extends HalfQuery {
   /** Only halves born this recently. */
   readonly withinMs?: number;
   readonly keyFrom: KeyFrom;
-  readonly signal?: AbortSignal;
 }
 
-/** More than this many aren't held at once. */
-export const MAX_HALVES = 200_000;
+export { identityOf, MAX_HALVES } from '../../inspect/halves.js';
 
-/** The same for every copy of a half, and for the message that it becomes. */
-export function identityOf(message: Message): string {
-  return message.messageId || `${message.bornMs}-${contentDigest(message)}`;
-}
-
-export function passes({ half, group }: HalfRecord, filter: HalfFilter, nowMs: number): boolean {
-  const isRecent = filter.withinMs === undefined || nowMs - half.bornMs <= filter.withinMs;
-  return isRecent && (filter.group === undefined || filter.group === group);
+export function isRecent({ half }: HalfRecord, { withinMs }: HalfFilter, nowMs: number): boolean {
+  return withinMs === undefined || nowMs - half.bornMs <= withinMs;
 }
 
 function timeLeftMs(

@@ -1,16 +1,12 @@
-import { halfLogOf } from '../../broker/half-log.js';
 import type { Message } from '../../broker/message.js';
-import type { HalfRecord } from '../../broker/reader.js';
-import { scanQueue } from '../../broker/scan.js';
+import { identityOf, listPending, readDiscarded, readHalfLog } from '../../inspect/halves.js';
 import type { KeyFrom } from '../../inspect/key-from.js';
-import { offsetSince } from '../../inspect/queue-search.js';
 import { isoTime } from '../../util/clock.js';
 import type { Ports } from '../context.js';
-import { gather, gatherPending } from '../halves/gather.js';
-import { identityOf, summarize } from '../halves/summary.js';
+import { summarize } from '../halves/summary.js';
 import type { Step, Timeline } from './timeline.js';
 
-export interface Quarry {
+export interface TracedKey {
   readonly topic: string;
   readonly key: string;
   readonly keyFrom: KeyFrom;
@@ -26,15 +22,15 @@ export interface Quarry {
 export async function traceHalves(
   ports: Ports,
   broker: string,
-  quarry: Quarry,
+  traced: TracedKey,
   fromMs: number | undefined,
   timeline: Timeline,
 ): Promise<Map<string, string>> {
-  const { topic, keyFrom, nameOf, signal } = quarry;
-  const ended = await readLog(ports, broker, quarry, fromMs, timeline);
+  const { keyFrom, nameOf } = traced;
+  const ended = await readLog(ports, broker, traced, fromMs, timeline);
   const settings = await ports.brokers.settings(broker);
-  const pending = await gatherPending(ports, { broker, topic, settings, signal }, (record) =>
-    isOurs(record.half, quarry) ? { record, name: nameOf(record.half) } : undefined,
+  const pending = await listPending(ports, broker, traced, (record) =>
+    isOurs(record.half, traced) ? { record, name: nameOf(record.half) } : undefined,
   );
   for (const { record, name } of pending) {
     const summary = summarize(record, keyFrom, settings, ports.clock.nowMs());
@@ -46,48 +42,40 @@ export async function traceHalves(
     ended.delete(identityOf(record.half));
     timeline.add({ atMs: undefined, source: 'broker', step: record.state, detail });
   }
-  const noteDiscard = ({ half, checks }: HalfRecord): undefined => {
-    if (!isOurs(half, quarry)) return;
+  for await (const { half, checks } of readDiscarded(ports, broker, traced)) {
+    if (!isOurs(half, traced)) continue;
     ended.delete(identityOf(half));
     const detail = `${broker} gave up on ${nameOf(half)} after ${checks ?? 0} checks`;
     timeline.add({ atMs: half.storedMs, source: 'broker', step: 'discarded', detail });
-  };
-  await gather(ports.reader.discardedHalves(broker, topic), noteDiscard, signal);
+  }
   return ended;
 }
 
-function isOurs(half: Message, { topic, key, keyFrom }: Quarry): boolean {
+function isOurs(half: Message, { topic, key, keyFrom }: TracedKey): boolean {
   return half.topic === topic && keyFrom(half).includes(key);
 }
 
 /** The broker appends a half again for each check, with the count raised, and for a resume, with it at 0. */
 async function readLog(
-  { reader, brokers, clock }: Ports,
+  ports: Ports,
   broker: string,
-  quarry: Quarry,
+  traced: TracedKey,
   fromMs: number | undefined,
   timeline: Timeline,
 ): Promise<Map<string, string>> {
-  const log = await halfLogOf(brokers, broker);
-  const range = await reader.range(log);
-  const from =
-    fromMs === undefined ? range.min : await offsetSince(reader, log, range, fromMs, clock.nowMs());
   const names = new Map<string, string>();
   const runs = new Map<string, { step: Step; first: number }>();
-  for await (const page of scanQueue(reader, log, from, range.max, quarry.signal)) {
-    for (const half of page.filter((each) => isOurs(each, quarry))) {
-      const [identity, name] = [identityOf(half), quarry.nameOf(half)];
+  for await (const page of readHalfLog(ports, broker, { ...traced, sinceMs: fromMs })) {
+    for (const half of page.filter((each) => isOurs(each, traced))) {
+      const [identity, name] = [identityOf(half), traced.nameOf(half)];
       const add = (step: string, detail: string): Step =>
         timeline.add({ atMs: half.storedMs, source: 'broker', step, detail });
-      const checks = Number(half.properties.TRANSACTION_CHECK_TIMES);
+      const checks = half.checks ?? Number.NaN;
       const run = runs.get(identity);
       names.set(identity, name);
       if (!(checks > 0)) {
         runs.delete(identity);
-        add(
-          checks === 0 ? 'resumed' : 'half',
-          `${name} stored on ${broker} for group ${half.properties.PGROUP}`,
-        );
+        add(checks === 0 ? 'resumed' : 'half', `${name} stored on ${broker} for group ${half.producerGroup}`);
       } else if (run === undefined) {
         runs.set(identity, { step: add('check', `check ${checks} of ${name}`), first: checks });
       } else {

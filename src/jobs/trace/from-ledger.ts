@@ -1,7 +1,6 @@
 import type { EventKey } from '../../model/event.js';
 import { markerFor } from '../../model/marker.js';
 import type { EventState, State } from '../../model/state.js';
-import { inboxTrail } from '../../store/inbox/trail.js';
 import type { Ledger } from '../../store/ledger/ledger.js';
 import type { Timeline } from './timeline.js';
 
@@ -50,16 +49,4 @@ export async function traceLedger(
   const standing = STANDING[event.state];
   if (standing !== undefined) add(event.changedMs, ...standing);
   return { event, firstStartedMs: all[0]?.startedMs ?? event.startedMs, attempts };
-}
-
-export async function traceInbox({ db }: Ledger, eventKey: EventKey, timeline: Timeline): Promise<void> {
-  for (const entry of await inboxTrail(db, eventKey)) {
-    const outcome = entry.kind === 'applied' ? 'applied it' : `failed on try ${entry.tries}: ${entry.reason}`;
-    timeline.add({
-      atMs: entry.atMs,
-      source: 'consumer',
-      step: entry.kind,
-      detail: `group ${entry.group} ${outcome}`,
-    });
-  }
 }

@@ -1,4 +1,4 @@
-import { Report } from '../reconcile/report.js';
+import { Reading } from '../../inspect/reading.js';
 
 export interface Step {
   /** By the clock of whoever recorded it. Without one, the step says how things stand now. */
@@ -13,7 +13,7 @@ const MAX_OF_A_KIND = 1000;
 
 export class Timeline {
   /** Collects what couldn't be read, while the rest of the trace goes on. */
-  readonly reading = new Report();
+  readonly reading = new Reading();
   omitted = 0;
   private readonly steps: Step[] = [];
   private readonly counts = new Map<string, number>();

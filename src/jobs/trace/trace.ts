@@ -1,8 +1,9 @@
 import { type Cluster, needDirect } from '../../broker/cluster.js';
 import type { Message } from '../../broker/message.js';
-import { brokerNames } from '../../inspect/broker-names.js';
-import { findKeys } from '../../inspect/find-keys.js';
+import { brokersFor, identityOf } from '../../inspect/halves.js';
 import type { KeyFrom } from '../../inspect/key-from.js';
+import type { Gap } from '../../inspect/reading.js';
+import { findKeys } from '../../inspect/topic/search.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
 import { queueName } from '../../model/queue.js';
 import type { State } from '../../model/state.js';
@@ -10,11 +11,9 @@ import { validateGroup, validateTopic } from '../../model/validate.js';
 import type { Ledger } from '../../store/ledger/ledger.js';
 import type { Clock } from '../../util/clock.js';
 import { bindCluster } from '../bind-cluster.js';
-import { identityOf } from '../halves/summary.js';
-import type { Gap } from '../reconcile/report.js';
-import { type Copy, traceGroup } from './from-consumers.js';
-import { type Quarry, traceHalves } from './from-halves.js';
-import { type Recorded, traceInbox, traceLedger } from './from-ledger.js';
+import { type Copy, traceGroups, traceInbox } from './from-consumers.js';
+import { type TracedKey, traceHalves } from './from-halves.js';
+import { type Recorded, traceLedger } from './from-ledger.js';
 import { type Step, Timeline } from './timeline.js';
 
 export interface TraceContext {
@@ -82,25 +81,25 @@ async function traceBrokers(
 ): Promise<Count> {
   const ports = { ...needDirect(cluster, 'reading the halves and the topic'), clock };
   if (ledger !== undefined && recorded !== undefined) await bindCluster({ cluster, ledger, clock }, false);
-  const routed = new Set((await ports.reader.queues(topic)).map(({ broker }) => broker));
   const nameOf = (message: Message): string =>
     recorded?.attempts.get(message.messageId) ?? `message ${identityOf(message)}`;
-  const quarry: Quarry = { topic, key, keyFrom, nameOf, signal };
+  const traced: TracedKey = { topic, key, keyFrom, nameOf, signal };
   const sinceMs = withinMs === undefined ? undefined : clock.nowMs() - withinMs;
   const halves = await Promise.all(
-    (await brokerNames(ports)).map((broker) =>
+    (await brokersFor(ports, topic)).map((broker) =>
       timeline.reading.orGap(`the halves on ${broker}`, () =>
-        traceHalves(ports, broker, quarry, sinceMs ?? recorded?.firstStartedMs, timeline),
+        traceHalves(ports, broker, traced, sinceMs ?? recorded?.firstStartedMs, timeline),
       ),
     ),
   );
   const ended = new Map(halves.flatMap((each) => [...(each ?? [])]));
 
   const firstCopies = new Map<string, Copy>();
-  const { presence, error = departed(ledger, topic, routed) } = await findKeys(ports, {
+  const { presence, error } = await findKeys(ports, {
     topic,
     keys: new Map([[key, sinceMs ?? recorded?.firstStartedMs ?? timeline.inOrder()[0]?.atMs ?? 0]]),
     keyFrom,
+    known: ledger?.catalog.queuesOf(topic),
     whole: sinceMs === undefined,
     signal,
     onCopy(_, message, queue) {
@@ -123,20 +122,7 @@ async function traceBrokers(
     timeline.add({ atMs: undefined, source: 'broker', step: 'ended', detail });
   }
   if (consumerGroup !== undefined) {
-    await traceGroup(ports.reader, consumerGroup, quarry, [...firstCopies.values()], timeline);
+    await traceGroups({ ports, ledger }, [consumerGroup], traced, [...firstCopies.values()], timeline);
   }
   return { counted: error === undefined, expired: presence.get(key)?.kind === 'expired' };
-}
-
-/** A broker that is down leaves the route, and only the ledger remembers that it had queues. */
-function departed(
-  ledger: Ledger | undefined,
-  topic: string,
-  routed: ReadonlySet<string>,
-): RmqtxError | undefined {
-  const queue = ledger?.catalog.queuesOf(topic).find(({ broker }) => !routed.has(broker));
-  if (queue === undefined) return undefined;
-  return new RmqtxError('BROKER_UNREACHABLE', `${queue.broker} has left the route of ${topic}`, {
-    hint: 'start it, and trace again',
-  });
 }

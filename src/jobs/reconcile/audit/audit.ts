@@ -1,11 +1,12 @@
 import { needDirect } from '../../../broker/cluster.js';
+import { type Consumers, readConsumers } from '../../../inspect/consumers.js';
+import { halvesThenTopic, readHeld } from '../../../inspect/halves.js';
 import { type KeyFrom, parseKeyFrom } from '../../../inspect/key-from.js';
+import { type PageVisitor, TopicReader } from '../../../inspect/topic/reader.js';
 import { RmqtxError } from '../../../model/errors.js';
 import { validateTopic } from '../../../model/validate.js';
 import { type Finding, VERDICTS } from '../../../model/verdict.js';
-import type { Context } from '../../context.js';
-import { CONSUMERS_UNCHECKED, Consumption, unknownGroup } from '../consumption.js';
-import { heldHalves } from '../ledger/held-halves.js';
+import type { Context, Ports } from '../../context.js';
 import type { Report } from '../report.js';
 import { Join, SEEN } from './join.js';
 import { type Evidence, earliestMsOf, isAbsent, isPlain, isStray, judge } from './judge.js';
@@ -14,7 +15,6 @@ import { type Republished, Republisher } from './republish.js';
 import { ALL_TIME, type KeySource, type Window } from './source.js';
 import { Samples } from './suggest.js';
 import { Table } from './table.js';
-import { type PageVisitor, TopicScan } from './topic-scan.js';
 import { DAY_MS, zoneNamed } from './zone.js';
 
 export type AuditContext = Pick<Context, 'cluster' | 'clock'>;
@@ -63,9 +63,10 @@ export async function* audit(
 class Audit {
   private readonly window: Window;
   private readonly keyFrom: KeyFrom;
-  private readonly scan: TopicScan;
+  private readonly scan: TopicReader;
+  private readonly ports: Ports;
   private readonly evidence: Evidence;
-  private readonly consumption: Consumption | undefined;
+  private consumers: Consumers | undefined;
   private readonly republisher: Republisher | undefined;
   private readonly samples = new Samples();
   private readonly messages = { keyed: 0, keyless: 0 };
@@ -77,17 +78,14 @@ class Audit {
     private readonly join: Join,
     private readonly table: Table,
   ) {
-    const { topic, source, tag, sinceMs, untilMs, consumerGroup: group, signal } = options;
-    const direct = needDirect(context.cluster, 'an audit');
-    const { reader } = direct;
+    const { topic, source, tag, sinceMs, untilMs, signal } = options;
+    this.ports = { ...needDirect(context.cluster, 'an audit'), clock: context.clock };
     const anyKeys = parseKeyFrom(options.keyFrom ?? 'keys');
     const keyFrom: KeyFrom =
       tag === undefined ? anyKeys : (message) => (message.tag === tag ? anyKeys(message) : []);
     this.keyFrom = keyFrom;
     this.window = { sinceMs: sinceMs ?? ALL_TIME.sinceMs, untilMs: untilMs ?? ALL_TIME.untilMs };
-    this.scan = new TopicScan({ ...direct, clock: context.clock }, topic, report, signal);
-    this.consumption =
-      group === undefined ? undefined : new Consumption(reader, { group, topic, keyFrom, signal });
+    this.scan = new TopicReader(this.ports, topic, { reading: report, signal });
     this.republisher =
       options.repair && new Republisher(context.cluster, context.clock, { topic, keyFrom, signal });
     this.evidence = {
@@ -104,12 +102,15 @@ class Audit {
   }
 
   async *findings(): AsyncGenerator<Finding[]> {
-    const { options, report, scan, table, consumption } = this;
+    const { options, report, scan, table, keyFrom } = this;
+    const { topic, consumerGroup, signal } = options;
+    const groups = consumerGroup === undefined ? [] : [consumerGroup];
     const startMs = this.context.clock.nowMs();
-    await scan.plan(options.sinceMs, startMs);
+    await scan.plan(options.sinceMs);
     await table.read(this.window);
     const rowsReadMs = this.context.clock.elapsedMs();
-    await consumption?.read(report);
+    const consumers = await readConsumers(this.ports, { topics: [topic], groups, keyFrom, signal }, report);
+    this.consumers = consumers;
     await scan.readWindow(this.visitor(true));
 
     let tally = await this.tally();
@@ -122,20 +123,18 @@ class Audit {
     if (tally.absent > 0) await this.repair();
 
     const isAllFine = tally.absent + tally.strays + tally.copied === 0;
-    if (isAllFine && !options.all && !consumption) report.counts.delivered += tally.plain;
-    else yield* this.judgeAll();
+    if (isAllFine && !options.all && groups.length === 0) report.counts.delivered += tally.plain;
+    else yield* this.judgeAll(consumers);
 
-    const { topic, consumerGroup: group } = options;
     conclude(report, { ...options, startMs, keptSinceMs, tally, table, scan });
-    if (group === undefined) report.notes.push(CONSUMERS_UNCHECKED);
-    else if (!consumption?.subscribed) report.addGap(`group ${group}`, unknownGroup([topic]));
+    report.notes.push(...consumers.notes);
   }
 
   private visitor(isWindow: boolean): PageVisitor {
     const { join, keyFrom, messages, report } = this;
     const { sinceMs, untilMs } = this.window;
     return (queue, page) => {
-      const reachedOffset = this.consumption?.offsetOn(queue) ?? Number.POSITIVE_INFINITY;
+      const reachedOffset = this.consumers?.offsetOn(queue) ?? Number.POSITIVE_INFINITY;
       this.samples.offer(page);
       for (const message of page) {
         const keys = keyFrom(message);
@@ -183,15 +182,11 @@ class Audit {
     const { context, scan, evidence } = this;
     const { signal } = this.options;
     await context.clock.sleep(Math.max(0, rowsReadMs + SETTLE_MS - context.clock.elapsedMs()), signal);
-    const asked = new Set<string>();
-    // Reading the topic can turn up a broker that has just joined the route.
-    do {
-      for (const broker of scan.brokers) {
-        if (!asked.has(broker)) await this.readHalves(broker);
-        asked.add(broker);
-      }
-      await scan.readLater(this.visitor(false));
-    } while (asked.size < scan.brokers.size);
+    await halvesThenTopic({
+      brokers: () => scan.brokers,
+      readHalves: (broker) => this.readHalves(broker),
+      readTopic: () => scan.readLater(this.visitor(false)),
+    });
     const tally = await this.tally();
     if (tally.absent === 0) return tally;
     // A row's time needn't be its message's, so the window is no bound on where that may lie.
@@ -203,7 +198,7 @@ class Audit {
   private async readHalves(broker: string): Promise<void> {
     const isRead = await this.report.orGap(`halves on ${broker}`, async () => {
       await this.republisher?.mark(broker);
-      for await (const { half, fate } of heldHalves(this.context, broker, this.options.topic)) {
+      for await (const { half, fate } of readHeld(this.ports, broker, this.options)) {
         for (const key of this.keyFrom(half)) this.join.addHalf(key, fate);
       }
       return true;
@@ -261,20 +256,20 @@ class Audit {
     this.evidence.scanned = this.scan.complete;
   }
 
-  private async *judgeAll(): AsyncGenerator<Finding[]> {
-    const { report, consumption } = this;
-    const { all } = this.options;
+  private async *judgeAll(consumers: Consumers): AsyncGenerator<Finding[]> {
+    const { report } = this;
+    const { topic, all } = this.options;
     let page: Finding[] = [];
     for await (const keys of this.join.keys()) {
       for (const [key, traces] of keys) {
         const reached = !traces.has(SEEN.unreached);
-        if (!all && isPlain(traces) && reached && !consumption?.failedOn(key)) {
+        if (!all && isPlain(traces) && reached && !consumers.failedOn(topic, key)) {
           report.counts.delivered++;
           continue;
         }
         const onTopic = judge(key, traces, this.evidence);
         if (onTopic === undefined) continue;
-        const finding = consumption?.follow(onTopic, reached) ?? onTopic;
+        const finding = consumers.follow(onTopic, reached);
         report.count(finding);
         if (all || VERDICTS[finding.verdict] !== 'fine') page.push(finding);
       }

@@ -95,7 +95,7 @@ export class Join {
   }
 
   /** Lets sockets and signals have their turn during long work that waits for nothing. */
-  async breathe(): Promise<void> {
+  async yieldToEvents(): Promise<void> {
     await this.clock.turn();
     if (this.signal?.aborted) throw new RmqtxError('ABORTED', 'the audit was stopped before its end');
   }
@@ -106,7 +106,7 @@ export class Join {
 
   private async *partitions(accounted: Uint8Array): AsyncGenerator<Map<string, KeyTraces>> {
     for (let index = 0; index < PARTITIONS; index++) {
-      await this.breathe();
+      await this.yieldToEvents();
       const keys = new Map<string, KeyTraces>();
       this.spill.read(index, (key, kind, timeMs, serial) => {
         let traces = keys.get(key);

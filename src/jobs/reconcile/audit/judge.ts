@@ -1,4 +1,4 @@
-import { mayHaveExpired } from '../../../inspect/queue-search.js';
+import { mayHaveExpired } from '../../../inspect/topic/times.js';
 import { type Finding, type KeyFacts, type Verdict, verdictFor } from '../../../model/verdict.js';
 import { type KeyTraces, SEEN } from './join.js';
 

@@ -1,9 +1,9 @@
+import type { TopicReader } from '../../../inspect/topic/reader.js';
 import { quote, RmqtxError } from '../../../model/errors.js';
 import { isoTime } from '../../../util/clock.js';
 import type { Report } from '../report.js';
 import type { Suggestion } from './suggest.js';
 import type { Table } from './table.js';
-import type { TopicScan } from './topic-scan.js';
 
 /** How many keys stand in each way, before any verdict. */
 export interface Tally {
@@ -17,7 +17,7 @@ export interface Tally {
   readonly repeated: number;
 }
 
-interface Outcome {
+interface Coverage {
   readonly topic: string;
   readonly sinceMs?: number;
   readonly untilMs?: number;
@@ -25,12 +25,12 @@ interface Outcome {
   readonly keptSinceMs: number;
   readonly tally: Tally;
   readonly table: Table;
-  readonly scan: TopicScan;
+  readonly scan: TopicReader;
 }
 
 /** Says what an audit really covered, and what it left out. */
-export function conclude(report: Report, outcome: Outcome): void {
-  const { topic, sinceMs = 0, untilMs, startMs, keptSinceMs, tally, table, scan } = outcome;
+export function conclude(report: Report, coverage: Coverage): void {
+  const { topic, sinceMs = 0, untilMs, startMs, keptSinceMs, tally, table, scan } = coverage;
   const { name, applies } = table.source;
   const { counts, notes } = report;
   const fromMs = Math.max(sinceMs, keptSinceMs);

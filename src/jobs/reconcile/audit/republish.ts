@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { type Cluster, needDirect } from '../../../broker/cluster.js';
-import { halfLogOf } from '../../../broker/half-log.js';
 import type { StoredMessage } from '../../../broker/message.js';
 import type { HalfResult, Handle } from '../../../broker/producer.js';
 import type { Reader } from '../../../broker/reader.js';
 import { scanQueue } from '../../../broker/scan.js';
+import { halfLogOf, REPAIR_GROUP } from '../../../inspect/halves.js';
 import type { KeyFrom } from '../../../inspect/key-from.js';
-import { offsetSince } from '../../../inspect/queue-search.js';
+import { offsetSince } from '../../../inspect/topic/times.js';
 import { messageOf } from '../../../model/errors.js';
 import { contentDigest } from '../../../model/event.js';
 import type { Queue } from '../../../model/queue.js';
@@ -16,8 +16,6 @@ import { allFinished, chunks, groupBy } from '../../../util/collections.js';
 import { end } from '../../settle/settle.js';
 import type { Repair, RepairAction } from '../ledger/repair.js';
 
-/** Nobody answers checks for this group, so only the run that sent a half can commit it. */
-const GROUP = 'rmqtx-repair';
 /** Tells a new half from its rivals, and stays on the message. */
 const NAME_PROPERTY = 'RMQTX_REPAIR';
 /** Bodies of the largest size must fit in memory. */
@@ -65,7 +63,7 @@ export class Republisher {
 
   /** Call it before proving keys absent: an earlier half then shows as pending or delivered, and a later one here. */
   async mark(broker: string): Promise<void> {
-    const log = await halfLogOf(needDirect(this.cluster, '--repair').brokers, broker);
+    const log = await halfLogOf({ ...needDirect(this.cluster, '--repair'), clock: this.clock }, broker);
     this.marks.set(log, (await this.reader.range(log)).max);
   }
 
@@ -151,12 +149,15 @@ export class Republisher {
     if (half === undefined) throw new Error('its half has just expired');
     // Two runs must meet in one log, so the half goes back to the broker that had it.
     const writable = queues.filter(({ broker }) => broker === log.broker);
-    const queue = writable.find(({ queueId }) => String(queueId) === half.properties.REAL_QID) ?? writable[0];
+    const queue = writable.find(({ queueId }) => queueId === half.boundQueueId) ?? writable[0];
     if (queue === undefined) throw new Error(`${log.broker} has no writable queue for the topic`);
     const properties = { ...userProperties(half.properties), [NAME_PROPERTY]: name };
     const event = { topic: queue.topic, key: half.keys, body: half.body, tag: half.tag, properties };
     const result = await new Promise<HalfResult>((resolve) =>
-      this.cluster.producer.sendHalf({ event, messageId: half.messageId, group: GROUP, queue }, resolve),
+      this.cluster.producer.sendHalf(
+        { event, messageId: half.messageId, group: REPAIR_GROUP, queue },
+        resolve,
+      ),
     );
     if (result.kind === 'stored') return result.handle;
     if (result.kind === 'unsafe') await end(result.handle, 'rollback');

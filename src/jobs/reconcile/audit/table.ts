@@ -52,7 +52,7 @@ export class Table {
       for (const row of rows)
         visit(row[0] || this.refuse('a row has no key', 'leave out rows whose key is NULL or empty'), row);
       this.rowsRead += rows.length;
-      await this.join.breathe();
+      await this.join.yieldToEvents();
     }
   }
 

@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import { quote, RmqtxError } from '../../../model/errors.js';
 
 /** The zone in which a table writes times that carry none of their own. */
@@ -35,7 +36,13 @@ export function fixedZone(offsetMs: number): Zone {
 export function zoneNamed(name: string): Zone {
   const fixedMs = offsetIn(name);
   if (fixedMs !== undefined) return fixedZone(fixedMs);
-  const format = formatFor(name);
+  const zone = (createRequire(import.meta.url)('luxon') as typeof import('luxon')).IANAZone.create(name);
+  // Abbreviations are ambiguous: CST is China's time to some, and Chicago's to others.
+  if (!name.includes('/') || !zone.isValid) {
+    throw new RmqtxError('USAGE', `--time-zone: ${quote(name)} is not a time zone`, {
+      hint: 'write UTC, an offset such as +08:00, or a name such as Asia/Shanghai',
+    });
+  }
   const known = new Map<number, number>();
   return {
     name,
@@ -43,7 +50,7 @@ export function zoneNamed(name: string): Zone {
       const step = Math.floor(atMs / STEP_MS);
       let offsetMs = known.get(step);
       if (offsetMs === undefined) {
-        offsetMs = offsetIn(/GMT([+-]\d\d:\d\d)/.exec(format.format(atMs))?.[1] ?? 'Z') ?? 0;
+        offsetMs = Math.round(zone.offset(atMs)) * MINUTE_MS;
         if (known.size === MAX_REMEMBERED_STEPS) known.clear();
         known.set(step, offsetMs);
       }
@@ -52,25 +59,15 @@ export function zoneNamed(name: string): Zone {
   };
 }
 
-function formatFor(timeZone: string): Intl.DateTimeFormat {
-  try {
-    // Abbreviations are ambiguous: CST is China's time to some, and Chicago's to Intl.
-    if (!timeZone.includes('/')) throw new RangeError('not a region and a city');
-    return new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' });
-  } catch (cause) {
-    throw new RmqtxError('USAGE', `--time-zone: ${quote(timeZone)} is not a time zone`, {
-      hint: 'write UTC, an offset such as +08:00, or a name such as Asia/Shanghai',
-      cause,
-    });
-  }
-}
-
 /** What the zone's clocks show, as SQL writes it. */
 export function wallText(atMs: number, zone: Zone): string {
   return new Date(atMs + zone.offsetMs(atMs)).toISOString().slice(0, 19).replace('T', ' ');
 }
 
-/** Reads ISO 8601, SQL's form, or Unix seconds or milliseconds. NaN for anything else. */
+/**
+ * Reads ISO 8601, SQL's form, or Unix seconds or milliseconds; NaN for anything else.
+ * It runs for each row, where luxon's parser would cost more than the rest of the audit.
+ */
 export function parseTime(text: string, zone: () => Zone): number {
   const match = TIME.exec(text);
   if (match === null) {
