@@ -1,5 +1,6 @@
 import type Driver from 'better-sqlite3';
-import type { Broker, Content, Entry, Witness } from './broker.js';
+import type { Broker, Ender, Witness } from './broker.js';
+import type { Content, Entry } from './replica.js';
 import { EPOCH_MS, type World } from './world.js';
 
 // The auditor imports nothing from the product: it reads the ledger's stored format and the brokers' logs.
@@ -175,7 +176,7 @@ export class Auditor implements Witness {
     event.commitClaimMs = event.row.claimMs;
   }
 
-  ended(half: Entry, meant: Entry, decision: string, excused: boolean): void {
+  ended(half: Entry, meant: Entry, decision: string, { excused }: Ender): void {
     this.require(
       half === meant,
       'no guess',
@@ -199,6 +200,8 @@ export class Auditor implements Witness {
       this.require(over, 'no guess', event, 'had its half rolled back while it could still commit');
     }
   }
+
+  resumed(): void {}
 
   stored(copy: Entry): void {
     const event = this.ownerOf(copy);

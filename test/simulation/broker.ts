@@ -1,33 +1,13 @@
-import { EPOCH_MS, type World } from './world.js';
+import type { Process } from './process.js';
+import { type Content, type Entry, Replica } from './replica.js';
+import type { World } from './world.js';
 
 export const HALF = 'RMQ_SYS_TRANS_HALF_TOPIC';
 export const OP = 'RMQ_SYS_TRANS_OP_HALF_TOPIC';
 export const DISCARD = 'TRANS_CHECK_MAX_TIME_TOPIC';
 
-export interface Content {
-  /** For a half, the topic and queue that it is bound for. */
-  readonly topic: string;
-  readonly queueId: number;
-  readonly messageId: string;
-  readonly keys: string;
-  readonly body: Buffer;
-  readonly tag?: string;
-  readonly properties: Record<string, string>;
-}
-
-export interface Entry extends Content {
-  readonly queue: Entry[];
-  readonly queueOffset: number;
-  readonly commitLogOffset: number;
-  /** By the broker's clock. */
-  readonly storedMs: number;
-  readonly writtenAtMs: number;
-  /** When the slave has it too. No reader sees it before. */
-  readonly confirmedAtMs: number;
-  readonly visibleAtMs: number;
-  /** Whether any process has pulled it. */
-  read?: boolean;
-}
+/** The longest that an end stays in memory before its op record is written. */
+export const OP_LAG_MS = 3000;
 
 export interface Schedule {
   readonly transactionTimeoutMs: number;
@@ -36,53 +16,68 @@ export interface Schedule {
 }
 
 export interface Member {
+  readonly clientId: string;
   readonly groups: Set<string>;
   check(half: Entry): void;
 }
 
+/** Who ends a half. Without a process, it is not rmqtx. */
+export interface Ender {
+  readonly process?: Process;
+  /** It could not have ruled out an earlier copy. */
+  readonly excused?: boolean;
+}
+
 export interface Witness {
   /** The broker has accepted an end request that was `meant` for one half, and found `half`. */
-  ended(half: Entry, meant: Entry, decision: string, excused: boolean): void;
+  ended(half: Entry, meant: Entry, decision: string, by: Ender): void;
+  /** A discarded half is about to be checked again. */
+  resumed(half: Entry, by: Process): void;
   halfStored(half: Entry): void;
   stored(copy: Entry): void;
   lost(entries: readonly Entry[]): void;
   changed(): void;
 }
 
-export const checksOf = (half: Content) => Number(half.properties.TRANSACTION_CHECK_TIMES ?? 0);
+export const checksOf = (half: Content) => half.checks ?? 0;
+
+function withChecks(half: Content, checks: number): Content {
+  return { ...half, checks, properties: { ...half.properties, TRANSACTION_CHECK_TIMES: String(checks) } };
+}
 
 /** A master with one commit log. Like the real one, it remembers no outcome and trusts offsets alone. */
-export class Broker {
+export class Broker extends Replica {
   up = true;
   inRoute = true;
   /** Grows with each crash. A connection belongs to one life. */
   life = 0;
   /** The usual time until a record can be read. */
   lagMs = 1;
-  /** Until then the slave counts as in sync and copies nothing, so what the master stores stays hidden. */
+  /** Until then its disk or its slave confirms nothing, so what it stores stays hidden. */
   stalledUntilMs = 0;
   /** Until then there is no slave: records can be read, and no send is answered as safe. */
   aloneUntilMs = 0;
   readonly members = new Set<Member>();
-  readonly onCrash = new Set<() => void>();
-  /** The next half that a check pass looks at. */
-  cursor = 0;
-  /** Everything before this commit-log offset has expired. */
-  keptFrom = 0;
-  readonly log: Entry[] = [];
+  readonly onCrash = new Set<(formerMaster: Replica | undefined) => void>();
+  /** The consumer groups' offsets. */
+  readonly offsets = new Map<string, number>();
+  /** The connection that holds each named turn. */
+  readonly turns = new Map<string, object>();
   private savedCursor = 0;
-  private readonly queues = new Map<string, Entry[]>();
   private unwrittenOps: number[] = [];
   private readonly ended = new Set<number>();
   private turn = 0;
 
   constructor(
-    private readonly world: World,
+    world: World,
     readonly name: string,
     readonly schedule: Schedule,
-    private readonly skewMs: number,
+    /** What it waits for before it shows a record. With a slave, a controller moves the master. */
+    readonly waitsFor: 'none' | 'disk' | 'slave',
+    skewMs: number,
     private readonly witness: Witness,
   ) {
+    super(world, skewMs);
     const pass = () => {
       if (this.up) this.checkPass();
       world.after(schedule.checkIntervalMs, pass);
@@ -90,69 +85,37 @@ export class Broker {
     world.after(world.random.between(0, schedule.checkIntervalMs), pass);
   }
 
-  get nowMs(): number {
-    return EPOCH_MS + this.skewMs + this.world.nowMs;
-  }
-
-  queue(topic: string, queueId = 0): Entry[] {
-    const name = `${topic}/${queueId}`;
-    if (!this.queues.has(name)) this.queues.set(name, []);
-    return this.queues.get(name) as Entry[];
-  }
-
-  /** Readers see only what has been dispatched, and has not expired. */
-  range(queue: readonly Entry[]): { min: number; max: number } {
-    let max = queue.length;
-    while (max > 0 && queue[max - 1].visibleAtMs > this.world.nowMs) max--;
-    let min = 0;
-    while (min < max && queue[min].commitLogOffset < this.keptFrom) min++;
-    return { min, max };
-  }
-
-  /** The master's own figures, with one byte a record. It counts as behind only what is confirmed. */
-  runtime(): Record<string, string> {
-    const reached = (time: 'confirmedAtMs' | 'visibleAtMs') =>
-      this.log.findLastIndex((entry) => entry[time] <= this.world.nowMs) + 1;
-    return {
-      commitLogMaxOffset: String(this.log.length),
-      dispatchBehindBytes: String(reached('confirmedAtMs') - reached('visibleAtMs')),
-    };
-  }
-
   get replicates(): boolean {
     return Math.max(this.stalledUntilMs, this.aloneUntilMs) <= this.world.nowMs;
   }
 
-  stallReplica(ms: number): void {
+  stall(ms: number): void {
     this.stalledUntilMs = Math.max(this.stalledUntilMs, this.world.nowMs + ms);
     this.world.log(this.name, () => `hides what it stores for ${ms} ms`);
   }
 
-  /** The slave takes over. Its log ends where it had got to, and its copy of the offsets is older. */
-  failOver(downMs: number, behindMs: number): void {
+  /** The slave takes over, with the log that it had copied. The former master may stay up, and answer reads. */
+  failOver(downMs: number, behindMs: number, staysUp: boolean): void {
     const unconfirmed = this.log.find(({ confirmedAtMs }) => confirmedAtMs > this.world.nowMs);
     const lostFromMs = Math.min(
       this.world.nowMs + 1 - behindMs,
       unconfirmed?.writtenAtMs ?? Number.POSITIVE_INFINITY,
     );
     this.stalledUntilMs = 0;
-    this.crash(downMs, lostFromMs);
+    this.crash(downMs, lostFromMs, staysUp);
   }
 
-  append(queue: Entry[], { topic, queueId, messageId, keys, body, tag, properties }: Content): Entry {
+  append(queue: Entry[], content: Content): Entry {
     const { world, log } = this;
     const lagMs = world.strikes('dispatch-lag')
       ? world.random.between(1, world.strikes('stalled-dispatch') ? 15_000 : 900)
       : this.lagMs;
     const confirmedAtMs = Math.max(world.nowMs, this.stalledUntilMs);
     const entry = {
-      topic,
-      queueId,
-      messageId,
-      keys,
-      body,
-      tag,
-      properties,
+      bornMs: this.nowMs,
+      ...content,
+      boundQueueId: content.queueId,
+      read: false,
       queue,
       queueOffset: queue.length,
       commitLogOffset: log.length,
@@ -183,17 +146,27 @@ export class Broker {
   }
 
   /** Ends whichever half now lies at the handle's offsets, however often it has been ended before. */
-  end(handle: Entry, decision: string, excused: boolean): boolean {
+  end(handle: Entry, decision: string, by: Ender = {}): boolean {
     const half = this.log[handle.commitLogOffset];
     if (half?.queue !== this.queue(HALF) || half.queueOffset !== handle.queueOffset) return false;
     if (half.commitLogOffset < this.keptFrom) return false;
-    this.witness.ended(half, handle, decision, excused);
+    this.witness.ended(half, handle, decision, by);
     if (decision === 'commit') this.publish(half);
     if (!this.world.strikes('lost-op') && this.unwrittenOps.push(half.queueOffset) === 1) {
       const { life } = this;
-      this.world.after(this.world.random.between(0, 3000), () => life === this.life && this.writeOps());
+      this.world.after(this.world.random.between(0, OP_LAG_MS), () => life === this.life && this.writeOps());
     }
     this.witness.changed();
+    return true;
+  }
+
+  /** Appends a discarded half afresh, however often it has been resumed or delivered. */
+  resume(commitLogOffset: number, by: Process): boolean {
+    const half = this.log[commitLogOffset];
+    if (half?.queue !== this.queue(DISCARD) || commitLogOffset < this.keptFrom) return false;
+    this.world.log(this.name, () => `resumed ${half.keys} ${half.tag} for ${by.name}`);
+    this.witness.resumed(half, by);
+    this.storeHalf(withChecks(half, 0));
     return true;
   }
 
@@ -205,14 +178,13 @@ export class Broker {
   }
 
   /** Loses what was written from `lostFromMs` on. */
-  crash(downMs: number, lostFromMs: number): void {
+  crash(downMs: number, lostFromMs: number, staysUp = false): void {
     const { world, log } = this;
     this.up = false;
     this.life++;
     this.unwrittenOps = [];
     this.members.clear();
-    for (const tell of this.onCrash) tell();
-    this.onCrash.clear();
+    this.turns.clear();
 
     const lost = log.splice(log.findLastIndex(({ writtenAtMs }) => writtenAtMs < lostFromMs) + 1);
     for (const { queue } of lost) queue.pop();
@@ -220,7 +192,13 @@ export class Broker {
     for (const op of this.queue(OP)) this.noteOp(op);
     this.cursor = Math.min(this.savedCursor, this.queue(HALF).length);
     this.savedCursor = this.cursor;
-    world.log(this.name, () => `crashed for ${downMs} ms, and lost ${lost.length} records`);
+    const formerMaster = staysUp ? this.frozen() : undefined;
+    for (const tell of this.onCrash) tell(formerMaster);
+    this.onCrash.clear();
+    world.log(
+      this.name,
+      () => `${staysUp ? 'switched' : 'crashed'} for ${downMs} ms, and lost ${lost.length} records`,
+    );
     this.witness.lost(lost);
 
     world.after(world.random.between(0, downMs - 1), () => {
@@ -267,10 +245,9 @@ export class Broker {
       }
       if (checks === 1 && world.nowMs - half.writtenAtMs < schedule.transactionTimeoutMs) break;
       // A check counts even when nobody is there to be asked.
-      const properties = { ...half.properties, TRANSACTION_CHECK_TIMES: String(checks) };
-      const copy = this.append(halves, { ...half, properties });
+      const copy = this.append(halves, withChecks(half, checks));
       world.log(this.name, () => `check ${checks} of ${half.keys} is readable at ${copy.visibleAtMs} ms`);
-      const members = [...this.members].filter(({ groups }) => groups.has(half.properties.PGROUP));
+      const members = [...this.members].filter(({ groups }) => groups.has(half.producerGroup as string));
       if (members.length > 0 && !world.strikes('dropped-check'))
         members[this.turn++ % members.length].check(copy);
     }

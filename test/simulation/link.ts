@@ -2,6 +2,10 @@ import { REQUEST_TIMEOUT_MS } from '../../src/broker/options.js';
 import { RmqtxError } from '../../src/model/errors.js';
 import type { Broker } from './broker.js';
 import type { Process } from './process.js';
+import type { Replica } from './replica.js';
+
+/** Until a client has looked the route up again. */
+const ROUTE_LIFE_MS = 30_000;
 
 type OnFailure = (error: RmqtxError, sent: boolean) => void;
 
@@ -10,6 +14,8 @@ export class Link {
   alive = true;
   readonly onClose: (() => void)[] = [];
   private readonly life: number;
+  /** What answers once the master has moved. It takes no writes. */
+  formerMaster: Replica | undefined;
   private readonly waiting = new Set<OnFailure>();
 
   constructor(
@@ -18,8 +24,13 @@ export class Link {
   ) {
     const { world } = process;
     this.life = broker.up ? broker.life : -1;
-    // A machine that loses power sends no reset, so the link looks alive until it is used.
-    if (broker.up) broker.onCrash.add(() => world.random.chance(0.5) && process.after(1, () => this.close()));
+    if (!broker.up) return;
+    broker.onCrash.add((formerMaster) => {
+      this.formerMaster = formerMaster;
+      if (formerMaster) process.after(world.random.between(1, ROUTE_LIFE_MS), () => this.close());
+      // A machine that loses power sends no reset, so the link looks alive until it is used.
+      else if (world.random.chance(0.5)) process.after(1, () => this.close());
+    });
   }
 
   /**
@@ -27,7 +38,7 @@ export class Link {
    * or the process killed. `trouble` multiplies the chance of each fault.
    */
   request<Reply>(
-    serve: () => Reply,
+    serve: (server: Replica) => Reply,
     onReply: (reply: Reply) => void,
     onFailure: OnFailure,
     trouble = 1,
@@ -58,8 +69,9 @@ export class Link {
     if (world.strikes('dropped-request', weight)) timeOut(true);
     else {
       world.after(this.latencyMs(weight), () => {
-        if (broker.life !== this.life) return timeOut(true);
-        const reply = serve();
+        const server = broker.life === this.life ? broker : this.formerMaster;
+        if (server === undefined) return timeOut(true);
+        const reply = serve(server);
         const backMs = this.latencyMs(weight);
         if (world.strikes('dropped-reply', weight) || world.nowMs + backMs > dueMs) {
           return timeOut(world.random.chance(0.5));
@@ -68,6 +80,10 @@ export class Link {
       });
     }
     process.step();
+  }
+
+  ask<Reply>(serve: (server: Replica) => Reply): Promise<Reply> {
+    return new Promise((resolve, reject) => this.request(serve, resolve, reject));
   }
 
   /** A frame that the broker sends unasked. */
@@ -97,15 +113,17 @@ export class Link {
 export class Links {
   private readonly links = new Map<Broker, Link>();
 
-  constructor(private readonly process: Process) {}
+  constructor(private readonly process: Process) {
+    process.onExit.push(() => this.close());
+  }
 
   to(broker: Broker): Link {
     if (!this.links.get(broker)?.alive) this.links.set(broker, new Link(this.process, broker));
     return this.links.get(broker) as Link;
   }
 
-  ask<Reply>(broker: Broker, serve: () => Reply): Promise<Reply> {
-    return new Promise((resolve, reject) => this.to(broker).request(serve, resolve, reject));
+  leaveFormerMaster(broker: Broker): void {
+    if (broker.inRoute && this.links.get(broker)?.formerMaster) this.links.get(broker)?.close();
   }
 
   close(): void {

@@ -27,6 +27,7 @@ async function scripted(
       schedule: { transactionTimeoutMs: 1000, checkIntervalMs: 1000, checkMax: 15 },
       skewsMs: [0],
       events: ['k0', 'k1', 'k2', 'k3'].map((key) => new Case('Orders', key, false)),
+      waitsFor: 'none',
       queuesPerBroker: 1,
       pageSize: 1,
       access: 'full',
@@ -182,7 +183,7 @@ test('a copy that is slow to become readable is not committed again', async () =
   await scripted(async ({ world, broker, commands, events, commit }) => {
     await commands.send([events[0]], { word: 'unknown:commit' });
     broker.lagMs = 4000;
-    broker.end(broker.queue(HALF)[0], 'commit', false);
+    broker.end(broker.queue(HALF)[0], 'commit');
     await commit(events[0]);
     await world.sleep(CLAIM_OVER_MS);
     expect([events[0].everPublished, events[0].row?.state]).toEqual([1, 'seen']);
@@ -200,7 +201,7 @@ test('halves that were never read are not taken to be gone', () => {
 test('a copy that expired is neither lost nor sent again when the broker clock is behind', async () => {
   await scripted(async ({ world, broker, commands, events, commit, verdicts, daemonFor }) => {
     await commands.send([events[0]], { word: 'unknown:commit' });
-    broker.end(broker.queue(HALF)[0], 'commit', false);
+    broker.end(broker.queue(HALF)[0], 'commit');
     await commit(events[1]);
     await world.sleep(CLAIM_OVER_MS);
     broker.expire();

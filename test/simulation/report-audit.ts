@@ -1,5 +1,5 @@
 import { type Auditor, attemptOf, type Case } from './auditor.js';
-import type { Entry } from './broker.js';
+import type { Entry } from './replica.js';
 
 export interface Claimed {
   readonly topic: string;

@@ -19,6 +19,7 @@ const store = new Store();
 
 export interface Layout extends Omit<Site, 'auditor' | 'brokers'> {
   readonly schedule: Schedule;
+  readonly waitsFor: Broker['waitsFor'];
   /** How far each broker's clock is ahead of the ledger's. */
   readonly skewsMs: readonly number[];
   readonly events: readonly Case[];
@@ -48,6 +49,7 @@ function randomLayout({ random }: World): Layout {
       (_, index) =>
         new Case(topics[index % topics.length], `k${Math.floor(index / topics.length)}`, random.chance(0.5)),
     ),
+    waitsFor: random.pick(['none', 'disk', 'slave', 'slave']),
     queuesPerBroker: random.between(1, 2),
     pageSize: random.pick([1, 2, 32]),
     access: random.chance(0.85) ? 'full' : random.pick(['reading-denied', 'proxy']),
@@ -64,7 +66,9 @@ export async function play(
   const auditor = new Auditor(world, store.connection);
   for (const event of layout.events) auditor.cases.set(`${event.topic} ${event.key}`, event);
   for (const [index, skewMs] of layout.skewsMs.entries()) {
-    auditor.brokers.push(new Broker(world, `broker-${'ab'[index]}`, layout.schedule, skewMs, auditor));
+    auditor.brokers.push(
+      new Broker(world, `broker-${'ab'[index]}`, layout.schedule, layout.waitsFor, skewMs, auditor),
+    );
   }
   const site = { ...layout, auditor, brokers: auditor.brokers };
   store.reset(world);

@@ -73,9 +73,18 @@ function sendAsStranger({ random }: World, site: Site, broker: Broker, { topic, 
     `F7${'9'.repeat(30)}`,
     `F7${LEDGER_ID}${'7'.padStart(14, '0')}`,
   ]);
-  const properties = { PGROUP: `rmqtx-${LEDGER_ID.toLowerCase()}`, stranger: 'yes' };
+  const properties = { stranger: 'yes' };
+  const producerGroup = `rmqtx-${LEDGER_ID.toLowerCase()}`;
   const queueId = random.between(0, site.queuesPerBroker - 1);
-  const content = { topic, queueId, messageId, keys: key, body: Buffer.from('theirs'), properties };
+  const content = {
+    topic,
+    queueId,
+    messageId,
+    keys: key,
+    body: Buffer.from('theirs'),
+    properties,
+    producerGroup,
+  };
   if (messageId.includes(LEDGER_ID) || random.chance(0.5)) broker.storeHalf(content);
   else broker.publish(content);
 }
@@ -94,10 +103,14 @@ function tamper({ random }: World, { auditor }: Site, broker: Broker): void {
 export function breakBroker(world: World, broker: Broker): void {
   const { random } = world;
   if (world.strikes('expiry')) broker.expire();
-  if (world.strikes('stalled-replica')) broker.stallReplica(random.between(1000, 25_000));
+  const hasSlave = broker.waitsFor === 'slave';
+  if (broker.waitsFor !== 'none' && world.strikes('stalled-replica'))
+    broker.stall(random.between(1000, 25_000));
   if (world.strikes('missing-replica')) broker.aloneUntilMs = world.nowMs + random.between(1000, 25_000);
-  if (broker.replicates && world.strikes('planned-switch')) broker.failOver(random.between(2, 1000), 0);
-  else if (world.strikes('failover')) broker.failOver(random.pick([300, 10_000]), random.pick([0, 0, 3000]));
+  if (hasSlave && broker.replicates && world.strikes('planned-switch'))
+    broker.failOver(random.between(2, 1000), 0, true);
+  else if (hasSlave && world.strikes('failover'))
+    broker.failOver(random.pick([300, 10_000]), random.pick([0, 0, 3000]), random.chance(0.3));
   else if (world.strikes('crash')) {
     const unflushedMs = world.strikes('lost-tail')
       ? random.pick([500, 5000, 20_000, Number.POSITIVE_INFINITY])
