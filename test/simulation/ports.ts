@@ -26,6 +26,8 @@ export interface Site {
   /** What senders, daemons and resolve have. Reconcile and repair can always read. */
   readonly access: Access;
   readonly auditor: Auditor;
+  /** For a script: called between a job's end request and the write that sends it. */
+  beforeEnd?: (process: Process) => void;
 }
 
 /** The ports of one process, as the remoting client offers them. */
@@ -87,6 +89,7 @@ export class Ports {
         return link.alive;
       },
       end: (decision, done, sendBy) => {
+        site.beforeEnd?.(process);
         if (world.strikes('pause-before-write')) process.pauseAtRandom();
         // Requests are written at the end of the turn, and a pause can come first.
         process.after(0, () => {

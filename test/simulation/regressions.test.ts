@@ -2,74 +2,16 @@ import { expect, test } from 'vitest';
 import { HalfFates } from '../../src/jobs/reconcile/ledger/half-fates.js';
 import { Case } from './auditor.js';
 import { HALF } from './broker.js';
-import { type Layout, play, type Stage } from './run.js';
-import { World } from './world.js';
+import type { Layout } from './run.js';
+import { CLAIM_OVER_MS, INSTANTS, type Script, scripted } from './scripted.js';
 
 // Windows that random seeds reach too rarely. A seed's meaning shifts with the code, so these are scripted.
 
-const CLAIM_OVER_MS = 11_000;
 /** Op records are written before this schedule's first check, so an ended half is never asked about. */
 const BEHIND = {
   skewsMs: [-600_000],
   schedule: { transactionTimeoutMs: 6000, checkIntervalMs: 1000, checkMax: 15 },
 };
-
-/** One broker with one queue, four events, and no fault but those of the script. */
-async function scripted(
-  script: (stage: ReturnType<typeof toolsOf>) => Promise<void>,
-  layout: Partial<Layout> = {},
-) {
-  const world = new World(1, false);
-  world.faulty = false;
-  const { violation } = await play(
-    world,
-    {
-      schedule: { transactionTimeoutMs: 1000, checkIntervalMs: 1000, checkMax: 15 },
-      skewsMs: [0],
-      events: ['k0', 'k1', 'k2', 'k3'].map((key) => new Case('Orders', key, false)),
-      waitsFor: 'none',
-      queuesPerBroker: 1,
-      pageSize: 1,
-      access: 'full',
-      indexed: true,
-      ...layout,
-    },
-    (stage) => script(toolsOf(stage)),
-  );
-  expect(violation).toBeUndefined();
-}
-
-function toolsOf(stage: Stage) {
-  const { world, site, commands } = stage;
-  const [broker] = site.brokers;
-  return {
-    ...stage,
-    broker,
-    events: [...site.auditor.cases.values()],
-    commit: (...events: Case[]) => commands.send(events, { word: 'commit' }),
-    verdicts: async (options = {}) =>
-      (await commands.reconcile(options))?.findings.map(({ key, verdict }) => `${key} ${verdict}`),
-    /** Starts a reconcile, and pauses it after a while. */
-    pausedReconcile: (afterMs: number, forMs: number, options = {}) => {
-      const result = commands.reconcile(options);
-      const process = [...commands.running].at(-1);
-      world.after(afterMs, () => process?.pause(forMs));
-      return result;
-    },
-    loseTail: async (fromMs: number) => {
-      broker.crash(1000, fromMs);
-      await world.sleep(1001);
-    },
-    daemonFor: async (ms: number) => {
-      const stop = new AbortController();
-      world.after(ms, () => stop.abort());
-      await commands.daemon(stop.signal);
-    },
-  };
-}
-
-/** Every instant at which a short reconcile can be interrupted. */
-const INSTANTS = Array.from({ length: 60 }, (_, index) => 1 + index * 2);
 
 test('a loss is found after a slower reconcile has saved an earlier position', async () => {
   for (const atMs of INSTANTS) {
@@ -258,7 +200,7 @@ const PROXIED: Partial<Layout> = {
 };
 
 /** Commits that wait for a check, on both brokers of a proxy. */
-function behindProxy(script: (stage: ReturnType<typeof toolsOf>) => Promise<void>) {
+function behindProxy(script: Script) {
   const events = Array.from({ length: 8 }, (_, index) => new Case('Orders', `k${index}`, false));
   return scripted(script, { ...PROXIED, events });
 }
