@@ -1,18 +1,18 @@
-import type { Case } from './auditor.js';
 import type { Commands } from './commands.js';
+import type { Case, LedgerAuditor } from './ledger-auditor.js';
 import type { Site } from './ports.js';
 import type { World } from './world.js';
 
-const PATIENCE_MS = 180_000;
 /** Longer than a claim. */
 const REST_MS = 10_100;
 
 /** The second part of a run: faults have stopped, and what a user is told to do must settle everything. */
-export async function calm(world: World, { auditor, brokers }: Site, commands: Commands): Promise<void> {
+export async function calm(
+  world: World,
+  { auditor, brokers }: Site<LedgerAuditor>,
+  commands: Commands,
+): Promise<void> {
   const events = [...auditor.cases.values()];
-  const until = async (holds: () => boolean) => {
-    for (const dueMs = world.nowMs + PATIENCE_MS; !holds() && world.nowMs < dueMs; ) await world.sleep(500);
-  };
   // Once records have expired, an unconfirmed commit can't be told from a delivered one, and is only reported.
   const expired = brokers.some(({ keptFrom }) => keptFrom > 0);
   const isOpen = ({ row }: Case) => row?.state === 'undecided' || (row?.state === 'committed' && !expired);
@@ -28,16 +28,14 @@ export async function calm(world: World, { auditor, brokers }: Site, commands: C
     if (!events.some(isOpen) && !hasHalves()) return;
     const stop = new AbortController();
     const daemon = commands.daemon(stop.signal);
-    await until(() => !events.some(isOpen) && !hasHalves());
+    await world.until(() => !events.some(isOpen) && !hasHalves());
     stop.abort();
     await daemon;
     const open = events.find(isOpen);
     auditor.require(!open, 'no loss', open, 'was never settled by the daemon');
   };
 
-  await until(() => commands.running.size === 0 && brokers.every(({ up, replicates }) => up && replicates));
-  const stuck = [...commands.running].map(({ name }) => name);
-  auditor.require(stuck.length === 0, 'rerun is resume', undefined, `${stuck} never finished`);
+  await commands.untilQuiet();
   if (world.random.chance(0.5)) await settleByDaemon();
 
   for (const event of events.filter(isHeld))

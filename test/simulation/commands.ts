@@ -11,14 +11,11 @@ import { resolve } from '../../src/jobs/settle/resolve.js';
 import { RmqtxError } from '../../src/model/errors.js';
 import type { Decision, Word } from '../../src/model/script.js';
 import type { SourceEvent } from '../../src/model/source.js';
-import { ledgerOn } from '../../src/store/ledger/ledger.js';
 import { applyMoves } from '../../src/store/ledger/transitions.js';
-import type { Case } from './auditor.js';
-import { connect, type Store } from './database.js';
-import { Ports, type Site } from './ports.js';
-import { Process } from './process.js';
+import { Launcher } from './launcher.js';
+import type { Case, LedgerAuditor } from './ledger-auditor.js';
+import type { Process } from './process.js';
 import { type Claimed, ReportAudit } from './report-audit.js';
-import type { World } from './world.js';
 
 /** A savepoint contains the failure of the first, and not of the second. */
 const BUSINESS_SQL = ['INSERT', 'INSERT OR ROLLBACK'].map((insert) =>
@@ -36,19 +33,7 @@ const DECIDING: Word[] = [
 ];
 const ANY_WORD: Word[] = [...DECIDING, 'unknown'];
 
-type Job = (context: Context, process: Process) => Promise<unknown>;
-
-/** The product's jobs, each started as a process of its own. A promise resolves when that has gone. */
-export class Commands {
-  readonly running = new Set<Process>();
-  private started = 0;
-
-  constructor(
-    private readonly world: World,
-    private readonly store: Store,
-    private readonly site: Site,
-  ) {}
-
+export class Commands extends Launcher<LedgerAuditor> {
   /** Without a `word`, each event gets a local transaction at random. */
   send(events: readonly Case[], { signal, word }: { signal?: AbortSignal; word?: Word } = {}): Promise<void> {
     const { world } = this;
@@ -76,7 +61,6 @@ export class Commands {
   }
 
   daemon(signal: AbortSignal, onUnknown?: Decision): Promise<void> {
-    const { world } = this;
     return this.start('daemon', 0.3, (context, process) =>
       runDaemon(context, {
         signal,
@@ -85,8 +69,7 @@ export class Commands {
           if ('error' in notice) this.expect(notice.error);
           if (notice.kind !== 'answer' && notice.kind !== 'swept') return;
           const what = notice.kind === 'answer' ? `check ${notice.reason}` : `sweep ${notice.action}`;
-          world.count(what);
-          world.log(process.name, () => `${notice.key} ${what}`);
+          this.note(process, what, notice.key);
         },
       }),
     );
@@ -129,46 +112,10 @@ export class Commands {
     return this.start('repair', 0.5, async (context, process) => {
       for await (const page of repair(context, options)) {
         for (const { key, action, problem } of page) {
-          this.world.count(`repair ${action}`);
-          this.world.log(process.name, () => `${key} ${action} ${problem ?? ''}`);
+          this.note(process, `repair ${action}`, `${key} ${problem ?? ''}`);
         }
       }
     });
-  }
-
-  private start(command: string, exposure: number, job: Job): Promise<void> {
-    const process = new Process(this.world, `${command}-${++this.started}`, exposure);
-    const cluster = new Ports(
-      this.site,
-      process,
-      command === 'reconcile' || command === 'repair' ? 'full' : this.site.access,
-    ).cluster();
-    this.running.add(process);
-    this.world.log(process.name, () => 'started');
-    ledgerOn(connect(this.store, process), false, process)
-      .then((ledger) => job({ cluster, ledger, clock: process }, process))
-      .then(
-        () => process.exit('finished'),
-        (error) => {
-          this.expect(error);
-          process.exit(`failed: ${error.message}`);
-        },
-      );
-    return new Promise((done) =>
-      process.onExit.push(() => {
-        this.running.delete(process);
-        done();
-      }),
-    );
-  }
-
-  /** A fault explains an RmqtxError. Anything else is a bug, even when it was wrapped in one. */
-  private expect(error: unknown): void {
-    if (error === undefined) return;
-    const bug = error instanceof RmqtxError ? error.code === 'FAILED' && error.cause : error;
-    if (bug instanceof RmqtxError) this.expect(bug);
-    else
-      this.site.auditor.require(!bug, 'rerun is resume', undefined, `a job threw ${(bug as Error)?.stack}`);
   }
 
   private local({ ledger }: Context, process: Process, row: SourceEvent): Local {

@@ -31,12 +31,23 @@ export class Store {
     for (const statement of ledgerTables(DIALECTS.sqlite)) connection.exec(statement);
     // No unique key, so that SQL which ran twice shows.
     connection.exec('CREATE TABLE orders (topic TEXT, key TEXT, sound INTEGER NOT NULL)');
+    connection.exec('CREATE TABLE effects (body TEXT, sound INTEGER NOT NULL)');
+    connection.exec('CREATE TABLE service_events (key TEXT, tag TEXT, decision TEXT, created_ms INTEGER)');
     connection.function('sound', () => (this.world.strikes('sql-error') ? null : 1));
     const tables = connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").pluck().all();
     this.emptying = [
       ...tables.map((table) => `DELETE FROM ${table}`),
       `INSERT INTO rmqtx_meta VALUES (1, ${FORMAT}, '${LEDGER_ID}', 1)`,
     ].map((sql) => connection.prepare(sql));
+  }
+
+  addServiceRow(key: string, tag: string, decision: string): void {
+    void this.direct.run('INSERT INTO service_events VALUES (?, ?, ?, ?)', [
+      key,
+      tag,
+      decision,
+      EPOCH_MS + this.world.nowMs,
+    ]);
   }
 
   reset(world: World): void {
@@ -117,6 +128,11 @@ export function connect(store: Store, process: Process): Database {
     run: (sql, params) => transaction((tx) => tx.run(sql, params)),
     insert: (rows) => transaction((tx) => tx.insert(rows)),
     nowMs: () => read(() => direct.nowMs()),
+    execute: (statement, values) => read(() => direct.execute(statement, values)),
+    prepare: async () => {},
+    async *stream(statement, values) {
+      yield await read(() => direct.execute(statement, values));
+    },
     columnsOf: async () => ['id'],
     qualified: (sql) => sql,
   } satisfies Partial<Database & Sql>;

@@ -17,7 +17,7 @@ import type { Entry } from './replica.js';
 /** A `proxy` chooses the queue, hides the broker, and offers no reading at all. */
 export type Access = 'full' | 'reading-denied' | 'proxy';
 
-export interface Site {
+export interface Site<Kind extends Auditor = Auditor> {
   readonly brokers: readonly Broker[];
   readonly queuesPerBroker: number;
   /** The most records in one pull. */
@@ -25,7 +25,7 @@ export interface Site {
   readonly indexed: boolean;
   /** What senders, daemons and resolve have. Reconcile and repair can always read. */
   readonly access: Access;
-  readonly auditor: Auditor;
+  readonly auditor: Kind;
   /** For a script: called between a job's end request and the write that sends it. */
   beforeEnd?: (process: Process) => void;
 }

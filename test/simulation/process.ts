@@ -1,9 +1,13 @@
 import type { Clock } from '../../src/util/clock.js';
 import { EPOCH_MS, type World } from './world.js';
 
+/** How far a process's clock can be from the database's. */
+export const MAX_SKEW_MS = 90_000;
+
 /** One run of a command. Everything reaches it through `deliver`, which is how it is paused and killed. */
 export class Process implements Clock {
   alive = true;
+  readonly startedAtMs: number;
   /** Set while it runs work that belongs to an earlier instant. */
   frozenAtMs: number | undefined;
   readonly onExit: (() => void)[] = [];
@@ -19,7 +23,8 @@ export class Process implements Clock {
     /** Scales the chance of a fault at each step, for a process that takes many idle ones. */
     readonly exposure: number,
   ) {
-    this.skewMs = world.random.pick([0, 0, -90_000, 90_000]);
+    this.startedAtMs = world.nowMs;
+    this.skewMs = world.random.pick([0, 0, -MAX_SKEW_MS, MAX_SKEW_MS]);
     this.timerSlack = world.random.pick([1, 2, 4, 4]);
   }
 

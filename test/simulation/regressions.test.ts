@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { HalfFates } from '../../src/jobs/reconcile/ledger/half-fates.js';
-import { Case } from './auditor.js';
 import { HALF } from './broker.js';
+import { Case } from './ledger-auditor.js';
 import type { Layout } from './run.js';
 import { CLAIM_OVER_MS, INSTANTS, type Script, scripted } from './scripted.js';
 

@@ -1,4 +1,4 @@
-import { type Auditor, attemptOf, type Case } from './auditor.js';
+import { attemptOf, type Case, type LedgerAuditor } from './ledger-auditor.js';
 import type { Entry } from './replica.js';
 
 export interface Claimed {
@@ -20,7 +20,7 @@ export class ReportAudit {
   private readonly startMs: number;
   private readonly watch = () => this.observe();
 
-  constructor(private readonly auditor: Auditor) {
+  constructor(private readonly auditor: LedgerAuditor) {
     this.startMs = auditor.world.nowMs;
     this.expiredUnread = this.auditor.brokers
       .flatMap(({ log, keptFrom }) => log.slice(0, keptFrom))

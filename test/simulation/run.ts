@@ -1,10 +1,14 @@
 import { setMaxListeners } from 'node:events';
-import { Auditor, Case } from './auditor.js';
+import type { Auditor } from './auditor.js';
 import { Broker, type Schedule } from './broker.js';
 import { calm } from './calm.js';
 import { Commands } from './commands.js';
 import { Store } from './database.js';
+import { Case, LedgerAuditor } from './ledger-auditor.js';
 import type { Site } from './ports.js';
+import { ServiceAuditor } from './service/auditor.js';
+import { OrderEvent, TAGS } from './service/orders.js';
+import { serviceCalm, serviceStorm } from './service/script.js';
 import { storm } from './storm.js';
 import { World } from './world.js';
 
@@ -27,7 +31,7 @@ export interface Layout extends Omit<Site, 'auditor' | 'brokers'> {
 
 export interface Stage {
   readonly world: World;
-  readonly site: Site;
+  readonly site: Site<LedgerAuditor>;
   readonly store: Store;
   readonly commands: Commands;
 }
@@ -58,24 +62,22 @@ function randomLayout({ random }: World): Layout {
 }
 
 /** Runs a script to its end, or to the first broken promise. Runs share a database, so they can't overlap. */
-export async function play(
-  world: World,
+async function run<Kind extends Auditor>(
+  auditor: Kind,
   layout: Layout,
-  script: (stage: Stage) => Promise<void>,
+  script: (site: Site<Kind>) => Promise<void>,
 ): Promise<Outcome> {
-  const auditor = new Auditor(world, store.connection);
-  for (const event of layout.events) auditor.cases.set(`${event.topic} ${event.key}`, event);
+  const { world } = auditor;
   for (const [index, skewMs] of layout.skewsMs.entries()) {
     auditor.brokers.push(
       new Broker(world, `broker-${'ab'[index]}`, layout.schedule, layout.waitsFor, skewMs, auditor),
     );
   }
-  const site = { ...layout, auditor, brokers: auditor.brokers };
   store.reset(world);
-  store.onCommit = () => auditor.ledgerChanged();
+  store.onCommit = () => auditor.databaseChanged();
 
   let finished = false;
-  const scripted = script({ world, site, store, commands: new Commands(world, store, site) });
+  const scripted = script({ ...layout, auditor, brokers: auditor.brokers });
   const finish = () => {
     finished = true;
   };
@@ -86,18 +88,42 @@ export async function play(
   return { violation: auditor.violation, reached: world.reached, trace: world.trace };
 }
 
-/** One run, which depends on nothing but its seed. */
-export function simulate(seed: number, tracing = false): Promise<Outcome> {
-  const world = new World(seed, tracing);
+/** A run of the commands that work from a ledger. */
+export function play(
+  world: World,
+  layout: Layout,
+  script: (stage: Stage) => Promise<void>,
+): Promise<Outcome> {
+  const auditor = new LedgerAuditor(world, store.connection);
+  for (const event of layout.events) auditor.cases.set(`${event.topic} ${event.key}`, event);
+  return run(auditor, layout, (site) =>
+    script({ world, site, store, commands: new Commands(world, store, site) }),
+  );
+}
+
+function simulateLedger(world: World): Promise<Outcome> {
   return play(world, randomLayout(world), async ({ site, commands }) => {
     const over = new AbortController();
     setMaxListeners(0, over.signal);
     await storm(world, site, commands, over.signal);
-    world.faulty = false;
-    world.log('world', () => 'faults stop');
+    world.stopFaults();
     over.abort();
     await calm(world, site, commands);
   });
+}
+
+function simulateService(world: World): Promise<Outcome> {
+  const keys = Array.from({ length: world.random.between(1, 4) }, (_, index) => `k${index}`);
+  const events = keys.flatMap((key) => TAGS.map((tag) => new OrderEvent(key, tag)));
+  const layout: Layout = { ...randomLayout(world), access: 'full' };
+  return run(new ServiceAuditor(world, store.connection, events), layout, async (site) => {
+    await serviceCalm(world, site, await serviceStorm(world, site, store));
+  });
+}
+
+/** One run, which depends on nothing but its seed. Every fourth is beside another producer. */
+export function simulate(seed: number, tracing = false): Promise<Outcome> {
+  return (seed % 4 === 0 ? simulateService : simulateLedger)(new World(seed, tracing));
 }
 
 export interface Campaign {

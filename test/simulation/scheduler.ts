@@ -3,6 +3,7 @@ interface Task {
   readonly run: () => void;
 }
 
+const PATIENCE_MS = 180_000;
 const SETTLED = Promise.resolve();
 
 /** Simulated time. One task runs at a time, and every promise that it wakes finishes before the next. */
@@ -21,6 +22,11 @@ export class Scheduler {
 
   sleep(ms: number): Promise<void> {
     return new Promise((resolve) => this.after(ms, resolve));
+  }
+
+  /** Gives up after a while, and leaves it to the caller to say what went wrong. */
+  async until(holds: () => boolean): Promise<void> {
+    for (const dueMs = this.nowMs + PATIENCE_MS; !holds() && this.nowMs < dueMs; ) await this.sleep(500);
   }
 
   runUntil(isOver: () => boolean): Promise<void> {

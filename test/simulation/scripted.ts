@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { Case } from './auditor.js';
+import { Case } from './ledger-auditor.js';
 import { type Layout, play, type Stage } from './run.js';
 import { World } from './world.js';
 

@@ -1,12 +1,17 @@
-import { attemptOf, type Case } from './auditor.js';
 import { type Broker, HALF } from './broker.js';
 import type { Commands } from './commands.js';
 import { LEDGER_ID } from './database.js';
+import { attemptOf, type Case, type LedgerAuditor } from './ledger-auditor.js';
 import type { Site } from './ports.js';
 import type { World } from './world.js';
 
 /** The first part of a run: users start commands at random, while faults strike. */
-export async function storm(world: World, site: Site, commands: Commands, over: AbortSignal): Promise<void> {
+export async function storm(
+  world: World,
+  site: Site<LedgerAuditor>,
+  commands: Commands,
+  over: AbortSignal,
+): Promise<void> {
   const { random } = world;
   const events = [...site.auditor.cases.values()];
   const seconds = random.pick([15, 30, 50]);
@@ -59,7 +64,7 @@ export async function storm(world: World, site: Site, commands: Commands, over: 
   }
 }
 
-function disturb(world: World, site: Site, broker: Broker, event: Case): void {
+function disturb(world: World, site: Site<LedgerAuditor>, broker: Broker, event: Case): void {
   if (!broker.up) return;
   if (world.strikes('stranger')) sendAsStranger(world, site, broker, event);
   if (world.strikes('tampering')) tamper(world, site, broker);
@@ -67,7 +72,12 @@ function disturb(world: World, site: Site, broker: Broker, event: Case): void {
 }
 
 /** Another producer uses our group and key: with no marker, another ledger's, or an attempt never issued. */
-function sendAsStranger({ random }: World, site: Site, broker: Broker, { topic, key }: Case): void {
+function sendAsStranger(
+  { random }: World,
+  site: Site<LedgerAuditor>,
+  broker: Broker,
+  { topic, key }: Case,
+): void {
   const messageId = random.pick([
     '7F000001',
     `F7${'9'.repeat(30)}`,
@@ -90,7 +100,7 @@ function sendAsStranger({ random }: World, site: Site, broker: Broker, { topic, 
 }
 
 /** Someone commits an old half by hand, which gives reconcile a real phantom, duplicate or mismatch to find. */
-function tamper({ random }: World, { auditor }: Site, broker: Broker): void {
+function tamper({ random }: World, { auditor }: Site<LedgerAuditor>, broker: Broker): void {
   const half = random.pick(broker.queue(HALF));
   const event = half && auditor.ownerOf(half);
   if (!event) return;

@@ -72,6 +72,11 @@ export class World extends Scheduler {
     return true;
   }
 
+  stopFaults(): void {
+    this.faulty = false;
+    this.log('world', () => 'faults stop');
+  }
+
   count(what: string): void {
     this.reached.set(what, (this.reached.get(what) ?? 0) + 1);
   }
