@@ -73,7 +73,7 @@ export class Broker extends Replica {
     readonly name: string,
     readonly schedule: Schedule,
     /** What it waits for before it shows a record. With a slave, a controller moves the master. */
-    readonly waitsFor: 'none' | 'disk' | 'slave',
+    readonly waitsFor: 'none' | 'disk' | 'slave' | 'quorum',
     skewMs: number,
     private readonly witness: Witness,
   ) {

@@ -156,7 +156,15 @@ export class Commands extends Launcher<LedgerAuditor> {
           transition: commits ? 'unknown:commit' : 'unknown:rollback',
           work,
         } as const;
-        const [moved] = await ledger.db.transaction((tx) => applyMoves(tx, '', [move]));
+        const [moved] = await ledger.db.transaction((tx) =>
+          applyMoves(
+            tx,
+            '',
+            [move],
+            (_, each) => tx.isolated(each),
+            () => tx.nowMs(),
+          ),
+        );
         if (moved.kind === 'failed') throw moved.error;
         await think();
       },

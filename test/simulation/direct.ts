@@ -16,6 +16,7 @@ import type { Entry, Replica } from './replica.js';
 const CONFIGS = {
   none: {},
   disk: { flushDiskType: 'SYNC_FLUSH' },
+  quorum: { enableDLegerCommitLog: 'true' },
   slave: { enableControllerMode: 'true', allAckInSyncStateSet: 'true' },
 };
 
@@ -180,7 +181,10 @@ export class DirectPorts {
         })),
       runtime: () =>
         this.ask(broker, (server) => ({
-          commitLogMaxOffset: String(server.log.length),
+          // DLedger counts only what its quorum has.
+          commitLogMaxOffset: String(
+            master.waitsFor === 'quorum' ? server.offset('confirmedAtMs') : server.log.length,
+          ),
           dispatchBehindBytes: String(server.offset('confirmedAtMs') - server.offset('visibleAtMs')),
           remainHowManyDataToFlush: `${server.log.length - server.offset('confirmedAtMs')} B`,
         })),

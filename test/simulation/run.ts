@@ -112,7 +112,7 @@ function simulateLedger(world: World): Promise<Outcome> {
   });
 }
 
-function simulateService(world: World): Promise<Outcome> {
+export function simulateService(world: World): Promise<Outcome> {
   const keys = Array.from({ length: world.random.between(1, 4) }, (_, index) => `k${index}`);
   const events = keys.flatMap((key) => TAGS.map((tag) => new OrderEvent(key, tag)));
   const layout: Layout = { ...randomLayout(world), access: 'full' };
@@ -121,9 +121,9 @@ function simulateService(world: World): Promise<Outcome> {
   });
 }
 
-/** One run, which depends on nothing but its seed. Every fourth is beside another producer. */
+/** One run, which depends on nothing but its seed. */
 export function simulate(seed: number, tracing = false): Promise<Outcome> {
-  return (seed % 4 === 0 ? simulateService : simulateLedger)(new World(seed, tracing));
+  return simulateLedger(new World(seed, tracing));
 }
 
 export interface Campaign {
