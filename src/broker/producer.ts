@@ -123,6 +123,6 @@ export interface Producer {
 }
 
 export interface PlainProducer extends Producer {
-  /** An ordinary message, visible at once. */
-  sendPlain(message: Outgoing, done: (result: PlainResult) => void): void;
+  /** An ordinary message, visible at once. It is `refused` if it hasn't reached the socket by `sendBy`. */
+  sendPlain(message: Outgoing, done: (result: PlainResult) => void, sendBy?: Deadline): void;
 }

@@ -1,6 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
-import { type KeyFrom, parseKeyFrom } from '../inspect/key-from.js';
 import { type DaemonOptions, runMonitoredDaemon } from '../jobs/check/daemon.js';
 import { consume } from '../jobs/consume/consume.js';
 import type { ConsumedEvent, ConsumeOptions, ConsumeSummary, Handler } from '../jobs/consume/types.js';
@@ -31,10 +30,7 @@ export interface ReconcileOptions extends RepairOptions {
   readonly repair?: boolean;
 }
 
-export interface ApplyOptions extends Omit<ConsumeOptions, 'handler' | 'keyFrom'> {
-  /** As `--key-from` is written, such as `property:ORDER_ID`, or a function. Default: KEYS. */
-  readonly keyFrom?: string | KeyFrom;
-}
+export type ApplyOptions = Omit<ConsumeOptions, 'handler' | 'takeOver'>;
 
 /** Iterate it for the findings; `report` is final once they end. */
 export interface Reconciliation extends AsyncIterable<Finding> {
@@ -164,14 +160,14 @@ export class Client {
    * `apply` throws is retried, then parked. Resolves when the signal aborts or the client closes.
    */
   async consume<Connection = unknown>(
-    given: ApplyOptions,
+    options: ApplyOptions,
     apply: (event: ConsumedEvent, tx: BusinessTransaction<Connection>) => unknown,
   ): Promise<ConsumeSummary> {
-    const options = inCallerContext(given);
-    const keyFrom = typeof options.keyFrom === 'string' ? parseKeyFrom(options.keyFrom) : options.keyFrom;
     const bound = this.userCode.bind<Connection, ConsumedEvent>((tx, event) => apply(event, tx));
-    const handler: Handler = { kind: 'transactional', handle: (event, loan) => bound(loan, event) };
-    return this.run(options, (signal) => consume(this.context, { ...options, keyFrom, handler, signal }));
+    const handler: Handler = { kind: 'apply', handle: (event, loan) => bound(loan, event) };
+    return this.run(options, (signal) =>
+      consume(this.context, { ...inCallerContext(options), handler, signal }),
+    );
   }
 
   /** Compares the ledger with the topic. Without `repair`, nothing changes on the broker. */

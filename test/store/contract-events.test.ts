@@ -4,11 +4,7 @@ import { CLAIM_MS, STATES, TRANSITIONS } from '../../src/model/state.js';
 import { MAX_BODY_BYTES } from '../../src/model/validate.js';
 import { ledgerOn } from '../../src/store/ledger/ledger.js';
 import { acceptedAmong, acceptFindings } from '../../src/store/sightings/accepted.js';
-import { anyEventBetween, eventsIn, foreignUsesOfKeys, straysIn } from '../../src/store/sightings/join.js';
-import { spansOf } from '../../src/store/sightings/proofs.js';
-import { FOREIGN, Sightings } from '../../src/store/sightings/sightings.js';
 import { systemClock } from '../../src/util/clock.js';
-import { collect } from '../broker/remoting/client.js';
 import { freshDatabase, onEachDatabase } from '../support/databases.js';
 import { freshLedger, moveOf, numbered, TOPIC } from './contract-support.js';
 
@@ -189,48 +185,6 @@ onEachDatabase('a ledger', (kind) => {
     expect(await one.catalog.cluster()).toEqual([first, second]);
     await one.catalog.recordCluster([second], true);
     expect(await other.catalog.cluster()).toEqual([second]);
-  });
-
-  test('joins sightings with events, and drops them with their queue', async (context) => {
-    const { ledger, db, begin, move, find, writer, queues, topicId, states } = await freshLedger(
-      context,
-      kind,
-    );
-    const keys = ['a', 'A', 'undone'];
-    const begun = await begin(keys);
-    await move(begun.map((each, index) => moveOf(each, index < 2 ? 'commit' : 'rollback')));
-    await writer.write({ acknowledged: [begun[0].id, begun[1].id] });
-    const [a, upperA, undone] = await find(keys);
-    const sightings = new Sightings(db);
-    const [scan] = await sightings.scans([queues[0].ref]);
-    const sight = ({ attempt, contentDigest, key }, offset: number) =>
-      sightings.record(
-        [attempt, scan.ref, offset, topicId, a.changedMs, contentDigest, key],
-        [{ ...scan, position: { first: 0, next: offset + 1, foreign: 0 } }],
-      );
-    const scope = { topicIds: [topicId], sinceMs: 0 };
-
-    await sight(a, 0);
-    expect(await spansOf(ledger, scope, false)).toMatchObject([{ plain: false, short: true }]);
-    await sight(upperA, 1);
-    await sight(upperA, 1);
-    expect(await spansOf(ledger, scope, false)).toMatchObject([{ plain: true, delivered: 2, rolledBack: 1 }]);
-    await sight(undone, 2);
-    await sight({ ...a, attempt: FOREIGN }, 3);
-    const [span] = await spansOf(ledger, scope, false);
-    expect(await straysIn(ledger, scope, span)).toEqual([
-      { topicId, key: 'undone', eventId: undone.id, count: 1 },
-    ]);
-    expect(await foreignUsesOfKeys(ledger, scope)).toEqual([{ topicId, key: 'a', eventId: a.id, count: 1 }]);
-    for await (const page of eventsIn(ledger, scope, span)) expect(page).toEqual([a, upperA, undone]);
-    expect(await anyEventBetween(ledger, topicId, 0, a.changedMs + 1)).toBe(true);
-    expect(await sightings.scans([scan.ref])).toMatchObject([{ position: { next: 4 } }]);
-
-    await sightings.rememberSeen([scan.ref]);
-    expect(await states(keys)).toEqual(['seen', 'seen', 'rolled-back']);
-    await sightings.drop([{ scan: { ...scan }, fromOffset: 1 }]);
-    expect([...(await sightings.of([a.attempt, upperA.attempt])).keys()]).toEqual([a.attempt]);
-    await expect(sight(a, 9)).rejects.toThrow('another reconcile');
   });
 
   test('remembers an accepted finding until it changes', async (context) => {

@@ -51,7 +51,8 @@ export async function startSteadySender(scope, namesrv: string, topic: string, f
     async finish() {
       clearInterval(feeding);
       sender.stdin.end();
-      expect(await sender.exit).toMatchObject({ code: 0, json: { committed: fed.length, failed: 0 } });
+      const { code, json, stderr } = await sender.exit;
+      expect([code, json.committed, json.failed], stderr).toEqual([0, fed.length, 0]);
       await until(async () => (await onTopic()).length >= fed.length, { timeoutMs: 60_000 });
       expect(await onTopic()).toEqual(fed.sort());
     },

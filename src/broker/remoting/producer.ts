@@ -1,5 +1,6 @@
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
+import type { Deadline } from '../../util/clock.js';
 import type { ClusterOptions } from '../options.js';
 import {
   type Check,
@@ -83,7 +84,7 @@ export class RemotingProducer implements PlainProducer {
     });
   }
 
-  sendPlain(message: Outgoing, done: (result: PlainResult) => void): void {
+  sendPlain(message: Outgoing, done: (result: PlainResult) => void, sendBy?: Deadline): void {
     const { broker, plain } = this.templatesFor(message);
     const connection = this.masters.connection(broker);
     connection.send(
@@ -91,6 +92,7 @@ export class RemotingProducer implements PlainProducer {
       [String(Date.now()), propertiesOf(message)],
       message.compressed?.bytes ?? message.event.body,
       {
+        sendBy,
         onReply: (reply) => done(plainResult(connection, plain, reply)),
         onFailure: (error, sent) => done({ kind: sent ? 'uncertain' : 'refused', error }),
       },

@@ -97,12 +97,6 @@ export async function applyMoves(
   return results;
 }
 
-/** Runs work so that its failure undoes nothing else. Throws if the whole transaction is lost. */
-export async function isolated(tx: Transaction, work: Work): Promise<Moved> {
-  const failure = await tx.isolated(() => work(tx));
-  return failure ? { kind: 'failed', ...failure } : MOVED;
-}
-
 async function update(tx: Sql, name: TransitionName, ids: readonly number[], nowMs: number): Promise<void> {
   const { from, to, claims }: Transition = TRANSITIONS[name];
   const [condition, params] = withIds(ids);
