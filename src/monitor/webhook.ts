@@ -4,6 +4,7 @@ import { quote, RmqtxError } from '../model/errors.js';
 import { SERVICES } from './alert-formats.js';
 import { type Alert, alertLines } from './alerts.js';
 import { ALERT_FORMATS, type AlertFormat, type MonitorOptions } from './options.js';
+import { proxyFor } from './proxy.js';
 
 const TIMEOUT_MS = 5000;
 const MAX_REPLY_BYTES = 16_384;
@@ -29,6 +30,7 @@ export function webhookOf(options: MonitorOptions): Webhook | undefined {
 export class Webhook {
   readonly format: AlertFormat;
   private readonly url: URL;
+  private readonly proxy: URL | undefined;
   private readonly secret: string | undefined;
 
   constructor(url: string, format: AlertFormat | undefined, secret: string | undefined) {
@@ -38,6 +40,7 @@ export class Webhook {
       });
     }
     this.url = new URL(url);
+    this.proxy = proxyFor(this.url, process.env);
     this.secret = secret;
     this.format =
       format ?? ALERT_FORMATS.find((name) => SERVICES[name].host?.test(this.url.hostname)) ?? 'json';
@@ -51,14 +54,7 @@ export class Webhook {
       secret: this.secret,
       nowMs,
     });
-    const { status, text } = await this.send(body, query).catch((error: Error) => {
-      const code = (error.cause as NodeJS.ErrnoException | undefined)?.code;
-      throw failure(
-        error.name === 'TimeoutError'
-          ? 'did not answer in time'
-          : `could not be reached${code ? ` (${code})` : ''}`,
-      );
-    });
+    const { status, text } = await this.send(body, query);
     if (status < 200 || status > 299) throw failure(`answered HTTP ${status}`);
     if (result === undefined) return;
     const [code, reason] = result.map((field) => fieldOf(text, field));
@@ -73,26 +69,41 @@ export class Webhook {
   ): Promise<{ status: number; text: string }> {
     const url = new URL(this.url);
     for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
-    const headers = new Headers({ 'content-type': 'application/json; charset=utf-8' });
+    const headers: Record<string, string> = { 'content-type': 'application/json; charset=utf-8' };
     if (url.username !== '' || url.password !== '') {
       const login = percentDecode(`${url.username}:${url.password}`);
-      headers.set('authorization', `Basic ${Buffer.from(login).toString('base64')}`);
-      url.username = '';
-      url.password = '';
+      headers.authorization = `Basic ${Buffer.from(login).toString('base64')}`;
     }
-    const response = await fetch(url, {
-      method: 'POST',
-      headers,
-      body: JSON.stringify(body),
-      redirect: 'manual',
-      signal: AbortSignal.timeout(TIMEOUT_MS),
-    });
-    let reply = Buffer.alloc(0);
-    for await (const chunk of response.body ?? []) {
-      reply = Buffer.concat([reply, chunk]);
-      if (reply.length > MAX_REPLY_BYTES) break;
+    const { Agent, ProxyAgent } = await import('undici');
+    const { proxy } = this;
+    // Many proxies tunnel only to port 443, so plain HTTP is forwarded.
+    const agent = proxy ? new ProxyAgent({ uri: proxy.href, proxyTunnel: false }) : new Agent();
+    // A proxy that never answers CONNECT would hold a request past a signal of its own.
+    const timeout = AbortSignal.timeout(TIMEOUT_MS);
+    timeout.onabort = () => void agent.destroy();
+    try {
+      const request = {
+        origin: url.origin,
+        path: url.pathname + url.search,
+        headers,
+        body: JSON.stringify(body),
+      };
+      const response = await agent.request({ method: 'POST', ...request });
+      let reply = Buffer.alloc(0);
+      for await (const chunk of response.body) {
+        reply = Buffer.concat([reply, chunk]);
+        if (reply.length > MAX_REPLY_BYTES) break;
+      }
+      return { status: response.statusCode, text: reply.toString() };
+    } catch (error) {
+      const through = proxy ? ` through the proxy ${proxy.host}` : '';
+      if (timeout.aborted) throw failure(`did not answer in time${through}`);
+      const { code, message } = error as NodeJS.ErrnoException;
+      const cause = /^Proxy .*\((\d{3})\)/.exec(message)?.[1]?.replace(/^/, 'HTTP ') ?? code;
+      throw failure(`could not be reached${through}${cause ? ` (${cause})` : ''}`);
+    } finally {
+      await agent.destroy();
     }
-    return { status: response.status, text: reply.toString() };
   }
 
   private withoutSecrets(text: string): string {
