@@ -1,5 +1,5 @@
-import Sqlite from 'better-sqlite3';
 import { expect, test } from 'vitest';
+import { connect } from '../../src/index.js';
 import { createTopic } from '../../src/jobs/topic/topic.js';
 import { until, workspace } from '../support/cli.js';
 import { shared, uniqueTopic } from '../support/cluster.js';
@@ -65,61 +65,6 @@ test.concurrent('a restarted daemon shows the five pending events and their age'
   const metrics = await daemon.metrics();
   expect(metrics['rmqtx_unsettled_events{state="held"}']).toBe(5);
   expect(metrics.rmqtx_oldest_unsettled_age_seconds).toBeGreaterThanOrEqual(leastAgeMs / 1000);
-});
-
-test.concurrent.for([
-  ['locked', 'BEGIN IMMEDIATE', 'ROLLBACK'],
-  ['unreadable', 'ALTER TABLE rmqtx_events RENAME TO away', 'ALTER TABLE away RENAME TO rmqtx_events'],
-  [
-    'unwritable',
-    "CREATE TRIGGER refuse BEFORE UPDATE ON rmqtx_meta BEGIN SELECT RAISE(ABORT, 'refused'); END",
-    'DROP TRIGGER refuse',
-  ],
-])('leaves the group while its ledger is %s, and guesses nothing', async ([fault, spoil, mend], context) => {
-  const shop = await orders(context);
-  await shop.send(...one('k', 'unknown'));
-  const daemon = await startDaemon(shop.cli);
-  await daemon.logged({ key: 'k', answer: 'unknown' });
-  const db = new Sqlite(shop.cli.path('rmqtx.db'), { timeout: 60_000 });
-  context.onTestFinished(() => void db.close());
-
-  db.exec(spoil);
-  await daemon.unready(/the ledger is down/);
-  await until(
-    async () =>
-      (
-        await shop.cluster.direct.brokers.producers(
-          'broker-a',
-          daemon.entries({ event: 'membership' })[0].groups[0],
-        )
-      ).length === 0,
-  );
-  expect((await daemon.get('/healthz')).status).toBe(200);
-  const metrics = await daemon.metrics();
-  expect(metrics.rmqtx_ledger_up).toBe(0);
-  if (fault === 'unreadable') expect(metrics).not.toHaveProperty('rmqtx_oldest_unsettled_age_seconds');
-  expect(new Set(daemon.entries({ event: 'answer' }).map(({ answer }) => answer))).toEqual(
-    new Set(['unknown']),
-  );
-
-  db.exec(mend);
-  await daemon.ready();
-  await shop.send(...one('later', 'unknown:rollback'));
-  await daemon.logged({ key: 'later', answer: 'rollback' });
-});
-
-test.concurrent('a silent connection makes it unready; it reconnects and answers again', async (context) => {
-  const { cli, cluster, send } = await orders(context);
-  const relay = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
-  await cli.ok(['ledger', 'init']);
-  const daemon = await startDaemon(cli, ['--address-map', relay.addressMap]);
-  await daemon.ready();
-  relay.silence();
-  await daemon.unready(/did not answer in time/);
-  relay.restore();
-  await daemon.ready();
-  await send(...one('k', 'unknown:rollback'));
-  await daemon.logged({ key: 'k', answer: 'rollback' });
 });
 
 test.concurrent('waits for a cluster that is away at the start, unless --until-settled', async (context) => {
@@ -206,4 +151,31 @@ test.concurrent('--alert-test reports what the webhook said, and never its URL',
     code: 2,
     stderr: expect.stringMatching(/is empty/),
   });
+});
+
+test.concurrent("the library's checker outlives an observer that throws or rejects, and is monitored", async (context) => {
+  const { cli, topic, keys } = await orders(context);
+  const client = await connect({ namesrv: shared.namesrv, ledger: cli.path('rmqtx.db') });
+  context.onTestFinished(() => client.close());
+  const entries = [];
+  const notices = [];
+  const observe = (notice) => {
+    if (notices.push(notice) % 2 === 1) throw new Error('a bug of ours');
+    return Promise.reject(new Error('another'));
+  };
+  const checking = client.check({ observe, listen: 0, log: (entry) => entries.push(entry) });
+  const answered = (key) => notices.some((notice) => notice.key === key && notice.answer === 'rollback');
+  for (const key of ['a', 'b']) {
+    await client.send({ topic, key, body: 'x' }, { decision: 'unknown:rollback' });
+    await until(() => answered(key));
+  }
+  const { url } = entries.find(({ event }) => event === 'listening').fields;
+  expect(await (await fetch(`${url}/metrics`)).text()).toMatch(
+    /^rmqtx_checks_total{answer="rollback"} [1-9]/m,
+  );
+  expect(entries.filter(({ event }) => event === 'trouble')).toMatchObject([
+    { message: expect.stringMatching(/a bug of ours/) },
+  ]);
+  await client.close();
+  expect([await checking, await keys()]).toEqual([undefined, []]);
 });

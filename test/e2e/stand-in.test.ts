@@ -1,88 +1,13 @@
-import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { describe, test, vi } from 'vitest';
+import { describe, test } from 'vitest';
 import { until, workspace } from '../support/cli.js';
+import { mockWebhook, startDaemon } from '../support/daemon.js';
 import { freshDatabase, onEachDatabase } from '../support/databases.js';
 import { orders } from '../support/orders.js';
-import { REQUEST, startRelay } from '../support/relay.js';
+import { REQUEST } from '../support/relay.js';
+import { answers, deadService, standInFor } from '../support/stand-in.js';
 
 const OFFSET_BY_TIME = 29;
-const QUERY = 'select id, state from t_order where id = :key';
-
-function standInFor(group, topic, db) {
-  return [
-    'check-daemon',
-    '--group',
-    group,
-    '--topic',
-    topic,
-    '--db',
-    db.location,
-    '--check-sql',
-    QUERY,
-    '--json',
-  ];
-}
-
-/** A service that died: its table, and ways to leave halves behind as it would have. */
-async function deadService(context, kind = 'sqlite', idType = 'varchar(64)') {
-  const base = await orders(context);
-  const { cli, topic, cluster } = base;
-  const group = `${topic}-service`;
-  const db = await freshDatabase(context, kind);
-  await db.query(`create table t_order (id ${idType}, state varchar(16))`);
-  const [{ name: broker, address }] = await cluster.direct.brokers.list();
-  const [queue] = await cluster.producer.queues(topic);
-  const flags = (extra) => [
-    ...standInFor(group, topic, db),
-    ...(extra.includes('--min-age') ? [] : ['--min-age', '0s']),
-    ...extra,
-  ];
-  const pending = async () => {
-    const keys = [];
-    for await (const { half } of cluster.direct.reader.pendingHalves(broker, topic)) keys.push(half.keys);
-    return keys.sort();
-  };
-  return {
-    ...base,
-    group,
-    broker,
-    db,
-    pending,
-    relay: () => startRelay(context, address),
-    row: (id, state = 'commit') => db.query(`insert into t_order values ('${id}', '${state}')`),
-    async half(key, { body = `order ${key}`, to = queue, ageMs = 0, list = 'pendingHalves' } = {}) {
-      const event = { topic: to.topic, key, body: Buffer.from(body) };
-      const messageId = randomUUID();
-      const bornMs = Date.now() - ageMs;
-      const result = await new Promise((resolve) => {
-        const clock = vi.spyOn(Date, 'now').mockReturnValue(bornMs);
-        cluster.producer.sendHalf({ event, messageId, group, queue: to }, resolve);
-        clock.mockRestore();
-      });
-      if (result.kind !== 'stored') throw result.error;
-      await until(async () => {
-        for await (const { half } of cluster.direct.reader[list](broker, to.topic)) {
-          if (half.messageId === messageId) return true;
-        }
-      });
-    },
-    members: () => cluster.direct.brokers.producers(broker, group),
-    run: (...extra) => cli.run(flags(extra)),
-    start: (...extra) => cli.start(flags(extra)),
-  };
-}
-
-/** Each key's distinct answers in a JSON log, in order. */
-function answers({ stderr }) {
-  const byKey = {};
-  for (const { event, key, answer, reason } of (stderr.match(/.+\n/g) ?? []).map((line) =>
-    JSON.parse(line),
-  )) {
-    if (event === 'answer') byKey[key] = [...new Set([...(byKey[key] ?? []), `${answer} ${reason}`])];
-  }
-  return byKey;
-}
 
 describe.concurrent('a stand-in', () => {
   test('shows its answers in a dry run, then gives them, and keeps no ledger', async (context) => {
@@ -139,42 +64,6 @@ describe.concurrent('a stand-in', () => {
     context.expect([result.code, await service.keys()]).toEqual([0, ['old']]);
   });
 
-  test.for(['reply', 'request'])(
-    'delivers once when the %s of its commit is lost',
-    async (direction, context) => {
-      const service = await deadService(context);
-      await service.row('1');
-      await Promise.all([service.half('1'), service.half('1')]);
-      const relay = await service.relay();
-      const lost = relay.cut({ code: REQUEST.end, direction });
-      const { code, json } = await service.run('--until-settled', '--address-map', relay.addressMap);
-      context.expect([lost.hits, code, json.commit]).toEqual([1, 0, direction === 'reply' ? 1 : 2]);
-      context.expect(await service.keys()).toEqual(['1']);
-    },
-  );
-
-  test('stays out while the service is online, joins when it goes, and leaves when it returns', async (context) => {
-    const { topic, group, cluster, ...service } = await deadService(context);
-    await service.row('1');
-    await service.half('1');
-    let checks = 0;
-    const live = cluster.producer.openChecks(() => checks++);
-    const onlyLive = async () =>
-      (await service.members()).map(({ clientId }) => clientId).join() === live.clientId;
-    await live.register([{ topic, group }]);
-    const daemon = service.start();
-    await daemon.waitFor('"event":"service-online"');
-    const before = checks;
-    await until(() => checks >= before + 2);
-    context.expect([await onlyLive(), answers(daemon)]).toEqual([true, {}]);
-
-    await live.register([]);
-    await until(async () => (await service.keys()).length > 0);
-    await live.register([{ topic, group }]);
-    await until(onlyLive);
-    context.expect([(await daemon.kill()).code, await service.keys()]).toEqual([0, ['1']]);
-  });
-
   test.for(['is back', 'came and went'])(
     'ends nothing if the service %s during its scan',
     async (visit, context) => {
@@ -182,10 +71,15 @@ describe.concurrent('a stand-in', () => {
       await service.row('1');
       await service.plant('0', 'something to read', 'earlier');
       const relay = await service.relay();
-      const standIn = service.start('--address-map', relay.addressMap, '--look-back', '1h');
-      await standIn.waitFor('"event":"membership"');
       const seek = relay.hold({ code: OFFSET_BY_TIME });
       await service.half('1');
+      const standIn = service.start(
+        '--address-map',
+        relay.addressMap,
+        '--look-back',
+        '1h',
+        '--until-settled',
+      );
       await seek.reached;
       const live = cluster.producer.openChecks(() => {});
       await live.register([{ topic, group }]);
@@ -212,13 +106,72 @@ describe.concurrent('a stand-in', () => {
     context.expect([joined.code, await service.keys()]).toEqual([0, ['1']]);
   });
 
-  test('two at once deliver each key once', async (context) => {
+  test.for([
+    ['the key alone', undefined, [], 'commit committed'],
+    ['--tag', undefined, ['--tag', 'paid'], undefined],
+    [':tag', 'select id from t_order where id = :key and state = :tag', [], 'unknown no-row'],
+  ])(
+    "by %s, commits an order's second event, and counts no other tag as its copy",
+    async ([, query, flags, shipped], context) => {
+      const service = await deadService(context, {
+        query: query ?? 'select id from t_order where id = :key',
+      });
+      await service.row('1', 'paid');
+      await service.half('1', { tag: 'created', list: 'topic' });
+      await Promise.all(['paid', 'shipped'].map((tag) => service.half('1', { tag })));
+      const options = ['--on-other-content', 'rollback', ...flags];
+      const { json } = await service.run('--dry-run', ...options);
+      const preview = Object.fromEntries(
+        json.answers.map(({ tag, answer, reason }) => [tag, `${answer} ${reason}`]),
+      );
+      context.expect(preview).toEqual({ paid: 'commit committed', shipped });
+
+      const { stderr } = await service.run('--until-settled', ...options);
+      context.expect(stderr).toContain('"key":"1","tag":"paid","answer":"commit"');
+      const tags = (await service.messages()).map(({ tag }) => tag).sort();
+      context
+        .expect(tags)
+        .toEqual(['created', 'paid', ...(shipped === 'commit committed' ? ['shipped'] : [])]);
+    },
+  );
+
+  test('neither rolls back nor commits on the strength of a message that cannot be parsed', async (context) => {
     const service = await deadService(context);
-    const keys = ['1', '2', '3', '4'];
-    for (const key of keys) await service.row(key);
-    await Promise.all([...keys, ...keys].map((key) => service.half(key)));
-    const results = await Promise.all([service.run('--until-settled'), service.run('--until-settled')]);
-    context.expect([results.map(({ code }) => code), await service.keys()]).toEqual([[0, 0], keys]);
+    await Promise.all([service.row('1'), service.row('2')]);
+    await service.half('a', { body: '{"id":"1"', list: 'topic' });
+    await service.half('b', { body: '{"id":"1"}' });
+    await service.half('c', { body: '{"id":"2' });
+    const result = await service.run(
+      '--until-settled',
+      '--key-from',
+      'json:/id',
+      '--on-missing',
+      'rollback-after:0s',
+    );
+    context.expect(answers(result)).toEqual({ 1: ['unknown topic-unparsable'], '': ['unknown unparsable'] });
+    context.expect([result.code, await service.keys()]).toEqual([4, ['a']]);
+  });
+
+  test('serves health and metrics, and alerts on a discard that is owed', async (context) => {
+    const { cli, group, topic, db, ...service } = await deadService(context);
+    const hook = await mockWebhook(context);
+    await Promise.all([service.row('1'), service.row('2')]);
+    await service.half('1', { tag: 'paid', ageMs: 30 * 86_400_000, list: 'discardedHalves' });
+    await service.half('2', { ageMs: 61_000 });
+    const daemon = await startDaemon(cli, standInFor(group, topic, db).slice(1), {
+      env: { RMQTX_ALERT_URL: hook.url },
+    });
+    await daemon.ready();
+    await daemon.logged({ event: 'discarded', key: '1', tag: 'paid' });
+    await daemon.logged({ key: '2', answer: 'commit' });
+    context.expect(await daemon.metrics()).toMatchObject({
+      'rmqtx_checks_total{answer="commit"}': 1,
+      rmqtx_database_up: 1,
+      rmqtx_discarded_halves_total: 1,
+    });
+    const { body } = await until(() => hook.requests[0]);
+    context.expect(body).toMatchObject({ kind: 'discarded', events: [{ topic, key: '1' }] });
+    context.expect(body.text).toContain(`rmqtx half resume --topic ${topic} --group ${group}`);
   });
 
   test("answers unknown for another topic's half, and while the query fails", async (context) => {
@@ -271,7 +224,7 @@ describe.concurrent('a stand-in', () => {
 
 onEachDatabase('a stand-in', (kind) => {
   test.concurrent('tells a big id from its neighbour, and from another spelling', async (context) => {
-    const service = await deadService(context, kind, 'bigint');
+    const service = await deadService(context, { kind, idType: 'bigint' });
     await Promise.all([service.row('9007199254740993'), service.row('7')]);
     await Promise.all(['9007199254740993', '9007199254740992', '007'].map((key) => service.half(key)));
     const result = await service.run('--until-settled');

@@ -38,16 +38,20 @@ export function define(command: Command): void {
   addMonitorFlags(command)
     .option('--alert-test', 'post one test alert and exit')
     .optionsGroup('Standing in for a service that is down, with no ledger:')
-    .option('--check-sql <query>', 'on --db: given :key, returns the key, and optionally commit or rollback')
+    .option(
+      '--check-sql <query>',
+      'on --db: given :key and :tag, returns the key, and optionally commit or rollback',
+    )
     .option('--group <group>', "the service's producer group")
     .option('--topic <topic>', 'the topic whose halves the query decides')
+    .option('--tag <tag>', 'decide only the halves with this tag')
     .option('--key-from <place>', 'keys (default), property:NAME, json:/pointer or regex:PATTERN')
     .option('--min-age <duration>', 'leave younger halves alone (default: 60s)', durationMs)
     .option('--on-missing <rule>', 'with no row: unknown (default), or rollback-after:5m', missingRule)
     .addOption(
       new Option(
         '--on-other-content <answer>',
-        'when the key is on the topic with another tag or body (default: unknown)',
+        'when its key and tag are on the topic with another body (default: unknown)',
       ).choices(['unknown', 'rollback']),
     )
     .option('--look-back <duration>', 'seek copies only this long before a half (default: all)', durationMs)
@@ -59,7 +63,7 @@ export function define(command: Command): void {
     ['--check-exec-timeout', '--check-exec-concurrency', '--check-rollback-after'],
     '--check-exec',
   );
-  needs(command, ['--group', '--topic', '--key-from', '--min-age', '--on-missing'], '--check-sql');
+  needs(command, ['--group', '--topic', '--tag', '--key-from', '--min-age', '--on-missing'], '--check-sql');
   needs(command, ['--on-other-content', '--look-back', '--alongside', '--dry-run'], '--check-sql');
   excludes(command, ['--on-unknown', '--check-exec'], '--check-sql');
   examples(

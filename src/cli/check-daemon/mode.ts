@@ -18,6 +18,7 @@ export interface DaemonFlags {
   checkSql?: string;
   group?: string;
   topic?: string;
+  tag?: string;
   keyFrom?: string;
   minAge?: number;
   /** The age for a rollback, if there is one. */

@@ -36,9 +36,10 @@ function requestOf(command: Command, flags: DaemonFlags) {
   const topic = required('--topic', flags.topic);
   const group = required('--group', flags.group);
   const location = required('--db', settingsOf(command).db);
-  const { keyFrom: place = 'keys' } = flags;
+  const { keyFrom: place = 'keys', tag } = flags;
   validateTopic(topic);
   validateGroup(group);
+  if (tag === '') refuseUsage('--tag is empty', 'give a tag, or leave it out');
   const keyFrom = parseKeyFrom(place);
   const policy: Policy = {
     minAgeMs: flags.minAge ?? 60_000,
@@ -50,10 +51,22 @@ function requestOf(command: Command, flags: DaemonFlags) {
     withDatabase(location, { readOnly: true }, async (db) => {
       const askTable = await prepareTable(db, sql, clock);
       return withCluster(command, (cluster) =>
-        work({ ...needDirect(cluster, '--check-sql'), cluster, clock, topic, group, keyFrom, db, askTable }),
+        work({
+          ...needDirect(cluster, '--check-sql'),
+          cluster,
+          clock,
+          topic,
+          group,
+          tag,
+          keyFrom,
+          db,
+          askTable,
+        }),
       );
     });
-  const words = ['--topic', topic, '--group', group, '--key-from', place].map(shellWord).join(' ');
+  const words = ['--topic', topic, '--group', group, ...(tag ? ['--tag', tag] : []), '--key-from', place]
+    .map(shellWord)
+    .join(' ');
   const resume = `While a stand-in is running: ${nextCommand(command, `half resume ${words} --all`)}`;
   const discardsText = (halves: readonly Half[]): string => {
     const samples = halves.slice(0, 3).map(({ key }) => quote(key));
@@ -96,12 +109,13 @@ export function showAnswers(command: Command, flags: DaemonFlags): Promise<void>
   const { topic, group, policy, withService, discardsText } = requestOf(command, flags);
   return withService(async (service) => {
     const { online, discarded, ...preview } = await previewAnswers(service, policy);
-    const answers = preview.answers.map(({ key, messageId, bornMs, reason, error }) => {
+    const answers = preview.answers.map(({ key, tag = null, messageId, bornMs, reason, error }) => {
       if (error !== undefined) exitWith(error.code);
       const ageMs = Math.max(0, clock.nowMs() - bornMs);
       return {
         topic,
         key,
+        tag,
         messageId,
         ageMs,
         answer: answerFor(reason),
@@ -115,12 +129,12 @@ export function showAnswers(command: Command, flags: DaemonFlags): Promise<void>
       await printResult(
         format,
         document,
-        ['topic', 'key', 'messageId', 'ageMs', 'answer', 'reason', 'detail'],
+        ['topic', 'key', 'tag', 'messageId', 'ageMs', 'answer', 'reason', 'detail'],
         answers,
       );
     } else if (answers.length > 0) {
       const rows = answers.map((each) => ({ ...each, age: formatDuration(each.ageMs), why: each.detail }));
-      await printResult(format, {}, ['key', 'age', 'answer', 'why'], rows);
+      await printResult(format, {}, ['key', 'tag', 'age', 'answer', 'why'], rows);
     }
     note(
       answers.length > 0

@@ -74,11 +74,14 @@ export class Checker<Kept extends Half = Half> {
 
   constructor(
     readonly ports: { readonly cluster: Cluster; readonly clock: Clock },
-    private readonly options: CheckerOptions & { readonly monitor?: { observe: Observer } },
+    private readonly options: CheckerOptions & {
+      readonly monitor?: { observe: Observer };
+      readonly role?: string;
+    },
     deciderFor: (checker: Checker<Kept>) => Decider<Kept>,
   ) {
     this.signal = AbortSignal.any([this.finished.signal, ...(options.signal ? [options.signal] : [])]);
-    this.feed = ports.cluster.producer.openChecks((check) => this.take(check));
+    this.feed = ports.cluster.producer.openChecks((check) => this.take(check), options.role);
     this.decider = deciderFor(this);
   }
 

@@ -135,7 +135,7 @@ export function whyText({ reason, error }: Pick<Answer, 'reason' | 'error'>): st
 }
 
 function isForeign({ reason }: Answer): boolean {
-  return reason === 'no-marker' || reason === 'other-ledger' || reason === 'other-topic';
+  return ['no-marker', 'other-ledger', 'other-topic', 'other-tag'].includes(reason);
 }
 
 function isNearLimit(answer: Answer): boolean {

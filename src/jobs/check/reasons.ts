@@ -28,9 +28,11 @@ const REASONS = {
 
   // From a service's table.
   'other-topic': ['stuck', 'not the topic given with --topic'],
+  'other-tag': ['stuck', 'not the tag given with --tag'],
   'too-young': ['wait', 'younger than --min-age'],
   'no-key': ['stuck', '--key-from finds no key in it'],
-  'several-keys': ['stuck', 'several of its keys have rows'],
+  unparsable: ['stuck', 'its body cannot be parsed for --key-from'],
+  'several-keys': ['stuck', 'several of its keys have rows, and they disagree'],
   'database-down': ['wait', 'the database did not answer'],
   'query-failed': ['stuck', 'the query failed'],
   'no-row': ['stuck', 'no row'],
@@ -39,9 +41,14 @@ const REASONS = {
   'several-rows': ['stuck', 'the query returned several rows'],
   'other-key': ['stuck', "the query's first column is not exactly this key"],
   undecided: ['stuck', "the query's second column is neither commit nor rollback"],
-  'other-content': ['stuck', 'the key is on the topic with another tag or body; see --on-other-content'],
+  'other-content': ['stuck', 'its key and tag are on the topic with another body; see --on-other-content'],
   'topic-unreadable': ['wait', 'the topic could not be read'],
   'topic-expired': ['stuck', 'the topic no longer reaches back far enough to show a copy'],
+  'topic-unparsable': [
+    'stuck',
+    'a message that cannot be parsed may be a copy; --look-back can leave it out',
+  ],
+  'too-late': ['wait', 'this process was paused or slow after it read the topic'],
   'service-online': ['wait', 'the service may be back'],
 } as const;
 

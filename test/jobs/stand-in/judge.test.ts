@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { parseKeyFrom } from '../../../src/inspect/key-from.js';
 import { Judge } from '../../../src/jobs/check/stand-in/judge.js';
 import { serviceHalf } from '../../../src/jobs/check/stand-in/service.js';
-import { prepareTable, reasonForRows } from '../../../src/jobs/check/stand-in/table.js';
+import { eventName, prepareTable, reasonForRows } from '../../../src/jobs/check/stand-in/table.js';
 import { RmqtxError } from '../../../src/model/errors.js';
 import { CLAIM_MS } from '../../../src/model/state.js';
 import { systemClock } from '../../../src/util/clock.js';
@@ -27,20 +27,23 @@ function world(policy = {}) {
     pull: async () => ({
       messages: state.copies.map((copy, i) => ({ ...copy, queueOffset: state.min + i })),
     }),
+    offsetAt: async () => state.min,
     keptSinceMs: async () => (state.min === 0 ? 0 : NOW_MS),
   };
-  const askTable = async (keys) =>
-    new Map(keys.map((key) => [key, { key, reason: key.startsWith('order') ? 'committed' : 'no-row' }]));
+  const reasonOf = (key) => ({ order: 'committed', void: 'rolled-back' })[key.split('-')[0]] ?? 'no-row';
+  const askTable = async (events) =>
+    new Map(events.map(({ key, tag }) => [eventName(key, tag), { keys: [key], reason: reasonOf(key) }]));
   const brokers = { nowMs: async () => NOW_MS };
-  const clock = { nowMs: () => NOW_MS, elapsedMs: () => state.elapsedMs };
+  const clock = { nowMs: () => NOW_MS + state.elapsedMs, elapsedMs: () => state.elapsedMs };
   const judge = new Judge(
     { topic: 'Orders', keyFrom, reader, brokers, askTable, clock },
     { minAgeMs: 0, ...policy },
   );
-  const rule = async (...halves) =>
-    [...(await judge.rule(halves.map((half) => serviceHalf(half, keyFrom)))).values()].map(
-      ({ reason }) => reason,
-    );
+  const rule = async (...messages) => {
+    const halves = messages.map((half) => serviceHalf(half, keyFrom));
+    const rulings = await judge.rule(halves);
+    return halves.map((half) => rulings.get(half).reason);
+  };
   return { state, judge, rule };
 }
 
@@ -63,7 +66,8 @@ test.for([
 test.for([
   ['', 'no-key'],
   ['user-7 order-1', 'committed'],
-  ['order-1 order-2', 'several-keys'],
+  ['order-1 order-2', 'committed'],
+  ['order-1 void-2', 'several-keys'],
   ['user-7 shop-3', 'no-row-in-time'],
 ])('a half with the keys %j is ruled %s', async ([keys, reason]) => {
   expect(await world({ rollbackAfterMs: 0 }).rule(message(keys))).toEqual([reason]);
@@ -87,7 +91,7 @@ test('of two checks for one key, the later is committed', async () => {
 
 test('a commit is repeated only after a look that began once its claim was over', async () => {
   const { state, judge, rule } = world();
-  judge.claim('order');
+  judge.claim(['order'], undefined);
   state.onRange = () => {
     state.elapsedMs = CLAIM_MS;
   };
@@ -98,13 +102,47 @@ test('a commit is repeated only after a look that began once its claim was over'
 test.for([
   [{ body: Buffer.from('y') }, {}, 'already-delivered'],
   [{ messageId: 'other' }, {}, 'already-delivered'],
-  [{ messageId: 'other', tag: 'paid' }, {}, 'other-content'],
+  [{ messageId: 'other', tag: 'paid' }, {}, 'committed'],
   [{ messageId: 'other', body: Buffer.from('y') }, {}, 'other-content'],
-  [{ messageId: 'other', tag: 'paid' }, { retireOtherContent: true }, 'already-delivered'],
+  [{ messageId: 'other', tag: 'paid' }, { retireOtherContent: true }, 'committed'],
+  [{ messageId: 'other', body: Buffer.from('y') }, { retireOtherContent: true }, 'already-delivered'],
 ])('a copy that differs in %j, under %j, gives %s', async ([difference, policy, reason]) => {
   const { state, rule } = world(policy);
   state.copies = [message('order', difference)];
   expect(await rule(message('order'))).toEqual([reason]);
+});
+
+test('nothing is committed until a claim has passed since another producer was seen', async () => {
+  const { state, judge, rule } = world();
+  judge.claimAll();
+  expect(await rule(message('order'))).toEqual(['claimed']);
+  state.elapsedMs = CLAIM_MS;
+  expect(await rule(message('order'))).toEqual(['committed']);
+});
+
+test('after a long look, a commit has a new deadline, which a pause uses up', async () => {
+  const { state, judge } = world();
+  state.onRange = () => {
+    state.elapsedMs = CLAIM_MS;
+  };
+  const [{ sendBy }] = (await judge.rule([serviceHalf(message('order'), keyFrom)])).values();
+  expect(sendBy.passed()).toBe(false);
+  state.elapsedMs += CLAIM_MS;
+  expect(sendBy.passed()).toBe(true);
+});
+
+test('a batch is not retired by a message that has only some of its keys', async () => {
+  const { state, rule } = world({ retireOtherContent: true });
+  state.copies = [message('order-1', { messageId: 'other', body: Buffer.from('y') })];
+  expect(await rule(message('order-1 order-2'))).toEqual(['other-content']);
+});
+
+test('a broker that left before the look-back of a half cannot hold its copy', async () => {
+  const { state, judge, rule } = world({ lookBackMs: 60_000 });
+  await judge.learnRoute();
+  Object.assign(state, { brokers: ['a'], elapsedMs: 600_000 });
+  expect(await rule(message('order'))).toEqual(['topic-unreadable']);
+  expect(await rule(message('order', { bornMs: NOW_MS + 600_000 }))).toEqual(['committed']);
 });
 
 test('nothing is committed while the topic cannot show that a key is absent', async () => {
@@ -130,9 +168,9 @@ test('a silent database costs three waits, and one locked row costs only its own
   };
   const clock = { ...systemClock, sleep: systemClock.turn };
   const ask = await prepareTable(db, 'select id from t where id = :key', clock);
-  const rulings = await ask(['locked', 'free', 'a', 'b', 'c', 'd']);
+  const rulings = await ask(['locked', 'free', 'a', 'b', 'c', 'd'].map((key) => ({ key })));
   expect(asked).toEqual(['locked', 'free', 'a', 'b', 'c']);
   expect([...rulings.values()].filter(({ reason }) => reason !== 'database-down')).toEqual([
-    { key: 'free', reason: 'committed' },
+    { keys: ['free'], reason: 'committed' },
   ]);
 });

@@ -1,18 +1,24 @@
 import { findKeys, type KeyPresence } from '../../../inspect/topic/search.js';
+import { CLOCK_MARGIN_MS } from '../../../inspect/topic/times.js';
 import { asRmqtxError } from '../../../model/errors.js';
 import { type Queue, queueName } from '../../../model/queue.js';
-import { CLAIM_MS } from '../../../model/state.js';
+import { CLAIM_MS, CLAIM_USABLE_MS } from '../../../model/state.js';
+import { deadlineIn } from '../../../util/clock.js';
 import { groupBy } from '../../../util/collections.js';
 import type { AnswerReason } from '../reasons.js';
 import { contentOf, type Policy, type Service, type ServiceHalf } from './service.js';
-import { type Ruling, rulingAmong } from './table.js';
+import { eventName, type Ruling, rulingAmong } from './table.js';
 
 type Rulings = Map<ServiceHalf, Ruling>;
 
+/** A longer look is followed by one at what has come since, which gives its commits a new deadline. */
+const QUICK_LOOK_MS = 1000;
+
 /** Works out the answers to halves from the table and the topic. It tells the broker nothing. */
 export class Judge {
-  /** When each recently committed key may be committed again, oldest first. */
+  /** When each recently committed event may be committed again, oldest first. */
   private readonly claims = new Map<string, number>();
+  private allClaimedUntilMs = 0;
   private readonly known = new Map<string, { queue: Queue; listedMs: number }>();
 
   constructor(
@@ -33,102 +39,130 @@ export class Judge {
     return [...this.known.values()].flatMap(({ queue, listedMs }) => (listedMs >= sinceMs ? queue : []));
   }
 
-  /** Rules `committed` for at most one half a key. It never throws. Run one batch at a time. */
+  /** Rules `committed` for at most one half an event. It never throws. Run one batch at a time. */
   async rule(halves: readonly ServiceHalf[], signal?: AbortSignal): Promise<Rulings> {
     const rulings = await this.byTable(halves, signal);
-    const owed = halves.filter((half) => rulings.get(half)?.reason === 'committed');
-    const byKey = groupBy(owed, (half) => (rulings.get(half) as Ruling).key);
-    if (owed.length === 0) return rulings;
+    const owed = new Map([...rulings].filter(([, { reason }]) => reason === 'committed'));
+    if (owed.size === 0) return rulings;
     try {
-      await this.byTopic(byKey, rulings, signal);
+      return new Map([...rulings, ...(await this.byTopic(owed, signal))]);
     } catch (cause) {
       const error = asRmqtxError(cause);
-      for (const [key, same] of byKey) {
-        for (const half of same) rulings.set(half, { key, reason: 'topic-unreadable', error });
-      }
+      for (const [half, { keys }] of owed) rulings.set(half, { keys, reason: 'topic-unreadable', error });
+      return rulings;
     }
-    return rulings;
   }
 
   /** Call it once a commit has been answered or has failed: either way its copy may be yet to show. */
-  claim(key: string): void {
-    this.claims.delete(key);
-    this.claims.set(key, this.service.clock.elapsedMs() + CLAIM_MS);
+  claim(keys: readonly string[], tag: string | undefined): void {
+    for (const name of keys.map((key) => eventName(key, tag))) {
+      this.claims.delete(name);
+      this.claims.set(name, this.service.clock.elapsedMs() + CLAIM_MS);
+    }
+  }
+
+  /** Call it while another producer is in the group: a commit of any event may be on its way from there. */
+  claimAll(): void {
+    this.allClaimedUntilMs = this.service.clock.elapsedMs() + CLAIM_MS;
   }
 
   private async byTable(halves: readonly ServiceHalf[], signal?: AbortSignal): Promise<Rulings> {
-    const { topic, clock, askTable } = this.service;
+    const { topic, tag, clock, askTable } = this.service;
     const { minAgeMs, rollbackAfterMs } = this.policy;
     const nowMs = clock.nowMs();
     const ageOf = ({ bornMs }: ServiceHalf): number => Math.max(0, nowMs - bornMs);
     const excuse = (half: ServiceHalf): AnswerReason | undefined => {
       if (half.topic !== topic) return 'other-topic';
+      if (tag !== undefined && half.tag !== tag) return 'other-tag';
+      if (half.keys.unreadable !== undefined) return 'unparsable';
       return ageOf(half) < minAgeMs ? 'too-young' : undefined;
     };
-    const rows = await askTable(
-      halves.flatMap((half) => (excuse(half) ? [] : half.keys)),
-      signal,
+    const events = halves.flatMap((half) =>
+      excuse(half) ? [] : half.keys.map((key) => ({ key, tag: half.tag })),
     );
+    const rows = await askTable(events, signal);
     const rulingOn = (half: ServiceHalf): Ruling => {
       const reason = excuse(half);
-      if (reason !== undefined) return { key: half.key, reason };
-      const ruling = rulingAmong(half.keys.map((key) => rows.get(key) as Ruling));
+      if (reason !== undefined) return { keys: half.keys, reason };
+      const ruling = rulingAmong(half.keys.map((key) => rows.get(eventName(key, half.tag)) as Ruling));
       if (ruling.reason !== 'no-row' || rollbackAfterMs === undefined) return ruling;
       return { ...ruling, reason: ageOf(half) < rollbackAfterMs ? 'no-row-yet' : 'no-row-in-time' };
     };
     return new Map(halves.map((half) => [half, rulingOn(half)]));
   }
 
-  private async byTopic(
-    byKey: Map<string, ServiceHalf[]>,
-    rulings: Rulings,
-    signal?: AbortSignal,
-  ): Promise<void> {
+  private async byTopic(owed: Rulings, signal?: AbortSignal): Promise<Rulings> {
     const { topic, keyFrom, clock } = this.service;
     const { lookBackMs, retireOtherContent } = this.policy;
+    const namesOf = (half: ServiceHalf): string[] =>
+      (owed.get(half) as Ruling).keys.map((key) => eventName(key, half.tag));
+    const pairs = [...owed.keys()].flatMap((half) => namesOf(half).map((name) => ({ name, half })));
+    const byEvent = groupBy(pairs, ({ name }) => name);
+    const fromMs = (same: typeof pairs): number =>
+      same.reduce((least, { half }) => Math.min(least, half.bornMs), clock.nowMs()) - (lookBackMs ?? 0);
     // Before the look: a claim that ends during a long scan may have its copy behind the scan's end.
     this.dropOldClaims();
+    const allClaimed = clock.elapsedMs() < this.allClaimedUntilMs;
     await this.learnRoute();
+
     const copied = new Set<ServiceHalf>();
-    const firstBornMs = (same: ServiceHalf[]): number =>
-      same.reduce((least, { bornMs }) => Math.min(least, bornMs), clock.nowMs());
-    const { presence } = await findKeys(this.service, {
+    const tags = new Set(pairs.map(({ half }) => half.tag));
+    const unparsableTags = new Set<string | undefined>();
+    let sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
+    const quick = deadlineIn(clock, QUICK_LOOK_MS);
+    let found = await findKeys(this.service, {
       topic,
-      keys: new Map([...byKey].map(([key, same]) => [key, firstBornMs(same) - (lookBackMs ?? 0)])),
-      keyFrom,
-      known: this.queuesSince(),
+      keys: new Map([...byEvent].map(([name, same]) => [name, fromMs(same)])),
+      keyFrom(message) {
+        if (!tags.has(message.tag)) return [];
+        const keys = keyFrom(message);
+        if (keys.unreadable !== undefined) unparsableTags.add(message.tag);
+        return keys.map((key) => eventName(key, message.tag));
+      },
+      known: this.queuesSince(lookBackMs === undefined ? 0 : fromMs(pairs) - CLOCK_MARGIN_MS),
       whole: lookBackMs === undefined,
       signal,
-      onCopy(key, copy) {
+      onCopy(name, copy) {
         const content = contentOf(copy);
-        for (const half of byKey.get(key) ?? []) {
+        for (const { half } of byEvent.get(name) ?? []) {
           const sameId = half.messageId !== '' && half.messageId === copy.messageId;
           if (sameId || (content !== undefined && content === half.content)) copied.add(half);
         }
       },
     });
-
-    for (const [key, same] of byKey) {
-      const seen = presence.get(key) as KeyPresence;
-      const reasonFor = (half: ServiceHalf): AnswerReason => {
-        // One key can name several events, such as "created" and "paid", and a rollback would lose the second.
-        if (seen.kind === 'found')
-          return copied.has(half) || retireOtherContent ? 'already-delivered' : 'other-content';
-        if (seen.kind === 'error') return 'topic-unreadable';
-        if (seen.kind === 'expired') return 'topic-expired';
-        // The latest check has the handle that is least likely to leave a spare copy pending.
-        return this.claims.has(key) || half !== same.at(-1) ? 'claimed' : 'committed';
-      };
-      const error = seen.kind === 'error' ? seen.error : undefined;
-      for (const half of same) rulings.set(half, { key, reason: reasonFor(half), error });
+    if (quick.passed() && found.error === undefined) {
+      sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
+      found = await found.again();
     }
+
+    const committing = new Set<string>();
+    const reasonFor = (half: ServiceHalf): AnswerReason => {
+      const names = namesOf(half);
+      const kinds = names.map((name) => (found.presence.get(name) as KeyPresence).kind);
+      const allFound = kinds.every((kind) => kind === 'found');
+      if (copied.has(half) || (retireOtherContent && allFound)) return 'already-delivered';
+      // It may be a retry with a new timestamp, or a second event, which a rollback would lose.
+      if (kinds.includes('found')) return 'other-content';
+      if (kinds.includes('error')) return 'topic-unreadable';
+      if (kinds.includes('expired')) return 'topic-expired';
+      if (unparsableTags.has(half.tag)) return 'topic-unparsable';
+      if (allClaimed || names.some((name) => this.claims.has(name) || committing.has(name))) return 'claimed';
+      for (const name of names) committing.add(name);
+      return 'committed';
+    };
+    // The latest check has the handle that is least likely to leave a spare copy pending.
+    const latestFirst = [...owed].reverse().map(([half, { keys }]): [ServiceHalf, Ruling] => {
+      const reason = reasonFor(half);
+      return [half, { keys, reason, sendBy, error: reason === 'topic-unreadable' ? found.error : undefined }];
+    });
+    return new Map(latestFirst);
   }
 
   private dropOldClaims(): void {
     const nowMs = this.service.clock.elapsedMs();
-    for (const [key, untilMs] of this.claims) {
+    for (const [name, untilMs] of this.claims) {
       if (untilMs > nowMs) return;
-      this.claims.delete(key);
+      this.claims.delete(name);
     }
   }
 }

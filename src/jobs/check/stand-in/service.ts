@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Cluster } from '../../../broker/cluster.js';
 import type { Message } from '../../../broker/message.js';
 import type { Database } from '../../../db/database.js';
-import type { KeyFrom } from '../../../inspect/key-from.js';
+import type { KeyFrom, Keys } from '../../../inspect/key-from.js';
 import type { Ports } from '../../context.js';
 import type { Half } from '../checker.js';
 import type { AskTable } from './table.js';
@@ -12,6 +12,8 @@ export interface Service extends Ports {
   readonly cluster: Cluster;
   readonly topic: string;
   readonly group: string;
+  /** Without it, halves of every tag are decided. */
+  readonly tag?: string;
   readonly keyFrom: KeyFrom;
   readonly db: Database;
   readonly askTable: AskTable;
@@ -24,12 +26,12 @@ export interface Policy {
   readonly rollbackAfterMs?: number;
   /** How long before a half's birth another attempt could have delivered its key. Without it, at any time. */
   readonly lookBackMs?: number;
-  /** Whether a key on the topic retires a half even when their tags or bodies differ. */
+  /** Whether a message with a half's key and tag retires it even when their bodies differ. */
   readonly retireOtherContent?: boolean;
 }
 
 export interface ServiceHalf extends Half {
-  readonly keys: readonly string[];
+  readonly keys: Keys;
   readonly messageId: string;
   readonly content: string | undefined;
   readonly bornMs: number;
@@ -41,13 +43,10 @@ export function serviceHalf(half: Message, keyFrom: KeyFrom): ServiceHalf {
   return { topic, key: keys.join(' '), keys, tag, messageId, content: contentOf(half), bornMs };
 }
 
-/** A digest of tag and body; none if the body can't be decompressed. */
+/** A digest of the body; none if it can't be decompressed. */
 export function contentOf(message: Message): string | undefined {
   try {
-    return createHash('sha256')
-      .update(`${message.tag ?? ''}\x02`)
-      .update(message.body)
-      .digest('base64');
+    return createHash('sha256').update(message.body).digest('base64');
   } catch {
     return undefined;
   }

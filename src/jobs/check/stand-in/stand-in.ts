@@ -12,7 +12,7 @@ import { halvesOf, membersOf, stillOwed } from './survey.js';
 import type { Ruling } from './table.js';
 
 export interface StandInOptions extends Policy, CheckerOptions {
-  /** Answer checks even while the group has other producers. */
+  /** Answer checks even while the service's producers are online. It still gives way to another stand-in. */
   readonly alongside?: boolean;
   /** Return once every pending half is ended or stuck, and throw if a server is away at the start. */
   readonly untilSettled?: boolean;
@@ -25,6 +25,8 @@ interface TakenHalf extends ServiceHalf {
 }
 
 const JITTER_MS = 500;
+const ROLE = 'stand-in';
+const SERVICE_ONLINE: Ruling = { keys: [], reason: 'service-online' };
 
 /** Answers a service's checks from its table. With `untilSettled`, it returns how many halves were left pending. */
 export async function runStandIn(service: Service, options: StandInOptions): Promise<number | undefined> {
@@ -34,7 +36,7 @@ export async function runStandIn(service: Service, options: StandInOptions): Pro
   options.monitor?.opened(service.db.location);
   const deciderFor = (checker: Checker<TakenHalf>) =>
     new TableDecider(service, options, judge, count, checker);
-  await new Checker(service, options, deciderFor).run(options.untilSettled);
+  await new Checker(service, { ...options, role: ROLE }, deciderFor).run(options.untilSettled);
   return count.pending;
 }
 
@@ -90,18 +92,12 @@ class TableDecider implements Decider<TakenHalf> {
     // The service may have come back while the table and the topic were read.
     const alone = endsAny && (await this.isAlone().catch(() => false));
     const told = batch.map(async (question) => {
-      let { key, reason, error } = rulings.get(question) as Ruling;
-      if (answerFor(reason) !== 'unknown' && !(alone && question.term === this.term))
-        reason = 'service-online';
-      const answer = answerFor(reason);
-      if (answer !== 'unknown') {
-        const result = await end(question.handle, answer);
-        if (answer === 'commit') this.judge.claim(key);
-        if (result.kind === 'failed') error = result.error;
-      }
+      const ruling = rulings.get(question) as Ruling;
+      const stands = answerFor(ruling.reason) === 'unknown' || (alone && question.term === this.term);
+      const { reason, error } = stands ? await this.carryOut(question, ruling) : SERVICE_ONLINE;
       if (this.options.untilSettled && isStuck(reason)) this.stuck.add(question.messageId);
       else this.stuck.delete(question.messageId);
-      reply({ ...question, key }, reason, error);
+      reply({ ...question, key: ruling.keys.join(' ') }, reason, error);
     });
     await Promise.all(told);
   }
@@ -111,7 +107,11 @@ class TableDecider implements Decider<TakenHalf> {
     const discards = (): Promise<void> =>
       watchDiscards(checker, {
         keep: (half) =>
-          half.topic === service.topic && half.producerGroup === service.group ? this.keep(half) : undefined,
+          half.topic === service.topic &&
+          half.producerGroup === service.group &&
+          (service.tag ?? half.tag) === half.tag
+            ? this.keep(half)
+            : undefined,
         // A run that ends counts the earlier ones at its end.
         withinMs: async () => (options.untilSettled ? undefined : service.clock.nowMs()),
         stillOwed: (halves) => stillOwed(service, options, halves, checker.signal),
@@ -120,6 +120,16 @@ class TableDecider implements Decider<TakenHalf> {
       ...(options.untilSettled ? [checker.repeat('the count of halves', () => this.countPending())] : []),
       ...(options.monitor ? [discards()] : []),
     ];
+  }
+
+  private async carryOut({ handle, tag }: Question<TakenHalf>, ruling: Ruling): Promise<Ruling> {
+    const answer = answerFor(ruling.reason);
+    if (answer === 'unknown') return ruling;
+    const result = await end(handle, answer, answer === 'commit' ? ruling.sendBy : undefined);
+    if (result.kind === 'failed' && result.unsent && ruling.sendBy?.passed())
+      return { ...ruling, reason: 'too-late' };
+    if (answer === 'commit') this.judge.claim(ruling.keys, tag);
+    return result.kind === 'failed' ? { ...ruling, error: result.error } : ruling;
   }
 
   private warnOfShortWindows(): void {
@@ -132,15 +142,18 @@ class TableDecider implements Decider<TakenHalf> {
   }
 
   private async isAlone(): Promise<boolean> {
-    if (this.options.alongside) return true;
     const members = await membersOf(this.service, await this.judge.learnRoute());
-    const clientIds = members.filter((id) => id !== this.checker.feed.clientId);
+    const clientIds = members.filter(
+      (id) => id !== this.checker.feed.clientId && (!this.options.alongside || id.endsWith(ROLE)),
+    );
     const online = clientIds.length > 0;
     const kind = online ? 'service-online' : 'service-gone';
     if (online !== this.othersOnline) this.checker.observe({ kind, group: this.service.group, clientIds });
     this.othersOnline = online;
-    if (online) this.term++;
-    return !online;
+    if (!online) return true;
+    this.term++;
+    this.judge.claimAll();
+    return false;
   }
 
   private async countPending(): Promise<void> {

@@ -3,8 +3,14 @@ import { brokersFor, readDiscarded, readPending } from '../../../inspect/halves.
 import type { AnswerReason } from '../reasons.js';
 import { Judge } from './judge.js';
 import { type Policy, type Service, type ServiceHalf, serviceHalf } from './service.js';
+import { eventName, type Ruling, type TaggedKey } from './table.js';
 
-const MAY_BE_OWED: readonly AnswerReason[] = ['committed', 'database-down', 'topic-unreadable'];
+const MAY_BE_OWED: readonly AnswerReason[] = [
+  'committed',
+  'database-down',
+  'topic-unreadable',
+  'topic-unparsable',
+];
 
 /** The service's pending or discarded halves on its topic. */
 export async function halvesOf(
@@ -13,23 +19,19 @@ export async function halvesOf(
   signal?: AbortSignal,
   brokers?: Iterable<string>,
 ) {
-  const { topic, group, keyFrom } = service;
+  const { topic, group, tag, keyFrom } = service;
   const halves: ServiceHalf[] = [];
   for (const broker of brokers ?? (await brokersFor(service, topic))) {
-    for await (const { half } of read(service, broker, { topic, group, signal })) {
+    for await (const { half } of read(service, broker, { topic, group, tag, signal })) {
       halves.push(serviceHalf(half, keyFrom));
     }
   }
   return halves;
 }
 
-/** The client ids of a group's producers. */
-export async function membersOf(
-  service: Service,
-  brokers: readonly string[],
-  group = service.group,
-): Promise<string[]> {
-  const { checkers } = await findCheckers(service, brokers, [group]);
+/** The client ids of the group's producers. */
+export async function membersOf(service: Service, brokers: readonly string[]): Promise<string[]> {
+  const { checkers } = await findCheckers(service, brokers, [service.group]);
   return checkers.map(({ clientId }) => clientId).sort();
 }
 
@@ -41,8 +43,8 @@ export async function stillOwed(
   signal?: AbortSignal,
 ) {
   const rulings = await new Judge(service, { ...policy, minAgeMs: 0 }).rule(halves, signal);
-  const owed = [...rulings].filter(([, { reason }]) => MAY_BE_OWED.includes(reason));
-  return [...new Map(owed.map(([half, { key }]) => [key, { ...half, key }])).values()];
+  const owed = ruled(rulings).filter(({ reason }) => MAY_BE_OWED.includes(reason));
+  return [...new Map(owed.map((half) => [nameOf(half), half])).values()];
 }
 
 export async function owedDiscards(service: Service, policy: Policy, signal?: AbortSignal) {
@@ -53,8 +55,16 @@ export async function owedDiscards(service: Service, policy: Policy, signal?: Ab
 export async function previewAnswers(service: Service, policy: Policy) {
   const online = await membersOf(service, await brokersFor(service, service.topic));
   const rulings = await new Judge(service, policy).rule(await halvesOf(service));
-  const answers = [...rulings].map(([half, ruling]) => ({ ...half, ...ruling }));
-  const pending = new Set(answers.map(({ key }) => key));
-  const discarded = (await owedDiscards(service, policy)).filter(({ key }) => !pending.has(key));
+  const answers = ruled(rulings);
+  const pending = new Set(answers.map(nameOf));
+  const discarded = (await owedDiscards(service, policy)).filter((half) => !pending.has(nameOf(half)));
   return { online, answers, discarded };
+}
+
+function ruled(rulings: ReadonlyMap<ServiceHalf, Ruling>) {
+  return [...rulings].map(([half, ruling]) => ({ ...half, ...ruling, key: ruling.keys.join(' ') }));
+}
+
+function nameOf({ key, tag }: TaggedKey): string {
+  return eventName(key, tag);
 }

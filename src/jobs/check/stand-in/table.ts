@@ -1,19 +1,32 @@
 import type { Database, TextRow, UserStatement } from '../../../db/database.js';
 import { bindUserSql, prepareUserSql } from '../../../db/user-sql.js';
 import { asRmqtxError, at, RmqtxError } from '../../../model/errors.js';
-import type { Clock } from '../../../util/clock.js';
+import type { Clock, Deadline } from '../../../util/clock.js';
 import { withDeadline } from '../../../util/deadline.js';
 import type { AnswerReason } from '../reasons.js';
 
 export interface Ruling {
   readonly reason: AnswerReason;
-  /** The business key; all the candidates, joined by spaces, until the table has picked one. */
-  readonly key: string;
+  /** The keys that it is about: all of the half's, until the table has shown which have rows. */
+  readonly keys: readonly string[];
   readonly error?: RmqtxError;
+  /** For a commit: after this, the look at the topic that allowed it is too old. */
+  readonly sendBy?: Deadline;
 }
 
-/** Rules on each key by the service's own table. It never throws. */
-export type AskTable = (keys: Iterable<string>, signal?: AbortSignal) => Promise<Map<string, Ruling>>;
+/** One key can have several events, such as "created" and "paid". The tag tells them apart. */
+export interface TaggedKey {
+  readonly key: string;
+  readonly tag: string | undefined;
+}
+
+/** No tag can hold the separator. */
+export function eventName(key: string, tag = ''): string {
+  return `${tag}\x02${key}`;
+}
+
+/** Rules on each event by the service's own table, and returns the rulings by `eventName`. It never throws. */
+export type AskTable = (events: readonly TaggedKey[], signal?: AbortSignal) => Promise<Map<string, Ruling>>;
 
 const FLAG = '--check-sql';
 const QUERY_PATIENCE_MS = 10_000;
@@ -22,8 +35,8 @@ const OUTAGE_AFTER = 3;
 
 export async function prepareTable(db: Database, sql: string, clock: Clock): Promise<AskTable> {
   const [statement] = (await prepareUserSql(db, FLAG, sql, 'query')) as [UserStatement];
-  if (statement.names.length === 0 || statement.names.some((name) => name !== 'key')) {
-    throw new RmqtxError('BAD_INPUT', `${FLAG} must use :key, and no other parameter`, {
+  if (!statement.names.includes('key') || statement.names.some((name) => name !== 'key' && name !== 'tag')) {
+    throw new RmqtxError('BAD_INPUT', `${FLAG} must use :key, and no other parameter than :tag`, {
       hint: 'for example: select order_id from t_order where order_id = :key',
     });
   }
@@ -32,27 +45,29 @@ export async function prepareTable(db: Database, sql: string, clock: Clock): Pro
       hint: 'check the database, and that the key column has an index',
     });
 
-  async function ask(key: string): Promise<Ruling> {
+  async function ask({ key, tag }: TaggedKey): Promise<Ruling> {
     try {
-      const values = bindUserSql(statement, () => key);
+      const values = bindUserSql(statement, (name) => (name === 'key' ? key : (tag ?? null)));
       const rows = await withDeadline(clock, QUERY_PATIENCE_MS, late, () => db.execute(statement, values))();
-      return { key, reason: reasonForRows(key, rows) };
+      return { keys: [key], reason: reasonForRows(key, rows) };
     } catch (cause) {
       const down = asRmqtxError(cause).code === 'DATABASE_UNREACHABLE';
-      return { key, reason: down ? 'database-down' : 'query-failed', error: at(FLAG, cause) };
+      return { keys: [key], reason: down ? 'database-down' : 'query-failed', error: at(FLAG, cause) };
     }
   }
 
-  return async (keys, signal) => {
+  return async (events, signal) => {
     const rulings = new Map<string, Ruling>();
     let failures: Ruling[] = [];
-    for (const key of new Set(keys)) {
+    for (const event of events) {
+      const name = eventName(event.key, event.tag);
+      if (rulings.has(name)) continue;
       const skip = failures.length >= OUTAGE_AFTER || signal?.aborted;
       const ruling: Ruling = skip
-        ? { key, reason: 'database-down', error: failures[0]?.error }
-        : await ask(key);
+        ? { keys: [event.key], reason: 'database-down', error: failures[0]?.error }
+        : await ask(event);
       if (!skip) failures = ruling.reason === 'database-down' ? [...failures, ruling] : [];
-      rulings.set(key, ruling);
+      rulings.set(name, ruling);
     }
     return rulings;
   };
@@ -70,12 +85,16 @@ export function reasonForRows(key: string, rows: readonly TextRow[]): AnswerReas
   return decision === 'rollback' ? 'rolled-back' : 'undecided';
 }
 
-/** A message may carry several keys, such as an order's and a customer's. The one with a row is its own. */
+/** A message may carry several keys, such as an order's and a customer's, or a batch's. Those with rows decide. */
 export function rulingAmong(candidates: readonly Ruling[]): Ruling {
-  const key = candidates.map((each) => each.key).join(' ');
   const known = candidates.filter(({ reason }) => reason !== 'no-row');
   const failed = known.find(({ error }) => error !== undefined);
   if (failed !== undefined) return failed;
-  if (known.length > 1) return { key, reason: 'several-keys' };
-  return known[0] ?? { key, reason: candidates.length === 0 ? 'no-key' : 'no-row' };
+  const [first] = known;
+  const keys = (first ? known : candidates).flatMap((each) => each.keys);
+  if (first === undefined) return { keys, reason: keys.length === 0 ? 'no-key' : 'no-row' };
+  return {
+    keys,
+    reason: known.every(({ reason }) => reason === first.reason) ? first.reason : 'several-keys',
+  };
 }
