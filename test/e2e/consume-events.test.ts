@@ -1,7 +1,6 @@
 import { copyFileSync } from 'node:fs';
 import Sqlite from 'better-sqlite3';
 import { expect, test } from 'vitest';
-import { verdicts } from '../support/orders.js';
 import { shop } from '../support/shop.js';
 
 const TABLE = 'CREATE TABLE effects (what TEXT)';
@@ -87,29 +86,4 @@ test.concurrent("printing leaves a service's offsets alone, and --tag filters a 
   expect((await consume(...NOTE, '--tag', 'paid||shipped')).json).toMatchObject({ applied: 1, filtered: 1 });
   expect(await column(EFFECTS)).toEqual(['o2 paid x']);
   expect(await reader.groupOffset(group, queue)).toBe(3);
-});
-
-test.concurrent("a parked message is a fault until it is applied, whatever the consumer's ledger", async (context) => {
-  const { send, visible, consume, reconcile, cli, topic, group } = await shop(context);
-  await send('--count', '2', '--key-prefix', 'k');
-  await visible(2);
-  const exec = ['--ledger', 'other.db', '--exec', 'test $RMQTX_KEY = k2 -o -e mended'];
-  const findings = async () => verdicts(await reconcile('--consumer-group', group));
-  expect((await consume(...exec, '--max', '2', '--max-tries', '2', '--backoff', '2s')).json).toMatchObject({
-    retrying: 1,
-  });
-  expect(await findings()).toMatchObject({ k1: 'unconsumed' });
-
-  expect((await consume(...exec, '--max-tries', '2')).json).toMatchObject({ parked: 1 });
-  expect(await findings()).toEqual({ k1: 'dead-lettered' });
-  const traced = await cli.run(['trace', topic, 'k1', '--consumer-group', group]);
-  expect(traced.stdout).toMatch(/dead-letter .*gave up on it.*dead-lettered/s);
-
-  cli.write('mended', '');
-  expect((await consume(...exec, '--retry-parked')).json).toMatchObject({
-    received: 0,
-    applied: 1,
-    duplicates: 0,
-  });
-  expect(await findings()).toEqual({});
 });

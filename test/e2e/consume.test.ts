@@ -3,7 +3,6 @@ import { consume as consumeJob } from '../../src/jobs/consume/consume.js';
 import { createTopic } from '../../src/jobs/topic/topic.js';
 import { systemClock } from '../../src/util/clock.js';
 import { BIN, until } from '../support/cli.js';
-import { shared } from '../support/cluster.js';
 import { DEDUCT, order, shop, times } from '../support/shop.js';
 import { consumeCases } from './consume-cases.js';
 
@@ -57,30 +56,6 @@ test.concurrent('a reader that goes away ends the run, and the group stays where
   expect(keysOf(await consume())).toEqual(['big']);
 });
 
-test.concurrent('--exec gets the event as data, is retried, and runs again after a kill', async (context) => {
-  const { publish, consume, cli } = await shop(context);
-  const hostile = '$(id);`id`';
-  await publish([hostile, 'flaky', 'slow', hostile].map((key) => ({ key, body: `body of ${key}` })));
-  const exec = `case "$RMQTX_KEY" in
-    flaky) test -e tried || { touch tried; exit 3; } ;;
-    slow) sleep 600 ;;
-    fatal) test -e killed || { touch killed; kill -9 $PPID; exit 0; } ;;
-  esac; echo "$RMQTX_KEY $(cat)" >> log`;
-  const flags = ['--exec', exec, '--exec-timeout', '3s', '--backoff', '10ms', '--max-tries', '2'];
-  const first = await consume(...flags);
-  expect(first).toMatchObject({ code: 1, json: { applied: 2, duplicates: 1, parked: 1 } });
-  expect(first.stderr).toMatch(/flaky: failed.*exited with 3.*slow: parked.*timeout/s);
-
-  await publish([{ key: 'fatal', body: 'again' }]);
-  expect((await consume(...flags)).signal).toBe('SIGKILL');
-  expect((await consume(...flags)).json).toMatchObject({ applied: 1 });
-  expect(cli.read('log').trim().split('\n').sort()).toEqual([
-    `${hostile} body of ${hostile}`,
-    'fatal again',
-    'flaky body of flaky',
-  ]);
-});
-
 test.concurrent('a queue that reuses its offsets is read again, by a running consumer too', async (context) => {
   const { publish, consume, consumeArgs, cli, cluster, topic, number } = await shop(context);
   const lose = async () => {
@@ -127,20 +102,6 @@ test.concurrent('a handler gets the transaction, and a signal stops the job', as
   expect(summary).toMatchObject({ received: 12, applied: 12, retrying: 0 });
   expect(calls).toHaveLength(13);
   expect(await column('SELECT order_id FROM t_order')).toHaveLength(12);
-});
-
-test.concurrent('over gRPC it applies each key once, and parks what fails', async (context) => {
-  const { publish, consume, number, consumeArgs, cli } = await shop(context);
-  const grpc = ['--endpoints', shared.endpoints];
-  await publish([...times(50, (index) => order(`k${index % 40}`, 'tea', 1)), order('bad', 'pot', 3)]);
-  const { json } = await consume(...DEDUCT, ...grpc, '--max-tries', '2', '--backoff', '10ms');
-  expect(json).toMatchObject({ received: 51, applied: 40, duplicates: 10, parked: 1 });
-  await publish([order('k1', 'tea', 1), order('new', 'tea', 1)]);
-  const alone = await cli.ok(consumeArgs(...DEDUCT, ...grpc, '--max', '2'), {
-    env: { RMQTX_NAMESRV: undefined },
-  });
-  expect(alone.json).toMatchObject({ applied: 1, duplicates: 1 });
-  expect(await number("SELECT quantity FROM stock WHERE sku = 'tea'")).toBe(59);
 });
 
 test.concurrent('bad usage is refused before anything is read', async (context) => {

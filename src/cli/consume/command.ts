@@ -42,7 +42,7 @@ export function define(command: Command): void {
     .option('--from-start', 'go back to the oldest message; applied events are still skipped')
     .option(
       '--take-over',
-      'print although something else has moved the group, and never gets those messages',
+      'go on from offsets that another client has moved; printing is refused without it',
     );
   addRetryFlags(command, 'messages', 'key', ['sql', 'exec']);
   addMonitorFlags(command);

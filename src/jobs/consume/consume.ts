@@ -162,7 +162,7 @@ class Member {
   private async join(): Promise<{ inbox: Inbox; positions: Positions; feed: Feed }> {
     const { shared, group, options, keyFrom } = this;
     const { cluster, ledger, clock } = this.context;
-    const { topic, handler, fromStart = false } = options;
+    const { topic, handler, fromStart = false, takeOver = false } = options;
     const { db } = ledger;
     await requireTopic(cluster, topic);
     const route = await group?.queues();
@@ -170,7 +170,7 @@ class Member {
     if (route && other !== undefined && cluster.transport === 'remoting')
       throw sharedGroup(shared.group, route.others);
     const known = await Inbox.lookUp(db, topic, shared.group);
-    if (handler.kind === 'print' && !options.takeOver && !known?.applies)
+    if (handler.kind === 'print' && !takeOver && !known?.applies)
       await requireOwnGroup(shared, cluster.direct, known);
 
     const goBack = async (sql: Sql, inboxId: number): Promise<void> => {
@@ -202,7 +202,13 @@ class Member {
     const queues =
       group &&
       route &&
-      new QueueFeed({ ...shared, reader: group.direct.reader, fromStart }, group, inbox, positions, route);
+      new QueueFeed(
+        { ...shared, reader: group.direct.reader, fromStart, takeOver },
+        group,
+        inbox,
+        positions,
+        route,
+      );
     if (cluster.transport === 'remoting') return { inbox, positions, feed: queues as Feed };
     if (group !== undefined) await startGroupAtOldest(shared, group);
     return {

@@ -1,7 +1,7 @@
 import { RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import type { Inbox } from '../../store/inbox/inbox.js';
-import type { Position, Positions } from '../../store/inbox/positions.js';
+import type { HeldPosition, Position, Positions } from '../../store/inbox/positions.js';
 import { allFinished } from '../../util/collections.js';
 import { type BrokerGroup, retryArrival, sharedGroup } from './group.js';
 import { Progress } from './progress.js';
@@ -94,7 +94,7 @@ export class QueueFeed implements Feed {
     const positions = await this.positions.of(queues);
     const drained = await allFinished(
       queues.map(async (queue, index) => {
-        const start = await startOf(tailing, queue, positions[index] as Position).catch(asOutage);
+        const start = await startOf(tailing, queue, positions[index] as HeldPosition).catch(asOutage);
         const { from, messages } = await readOn(tailing.reader, queue, start, 1).catch(asOutage);
         return messages.length === 0 && from.next === start.next;
       }),
@@ -184,6 +184,7 @@ export class QueueFeed implements Feed {
     if (queues.length !== this.queues.length) this.rebalancedMs = Number.NEGATIVE_INFINITY;
     this.queues = queues;
     this.others = others;
+    this.tailing.takeOver ||= others.length > 0;
     this.routedMs = this.tailing.clock.elapsedMs();
     for (const { broker } of queues) this.routedBrokers.set(broker, this.routedMs);
   }

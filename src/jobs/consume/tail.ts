@@ -3,7 +3,7 @@ import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
-import type { Position } from '../../store/inbox/positions.js';
+import type { HeldPosition, Position } from '../../store/inbox/positions.js';
 import { positionAfter, readOn, type Stretch } from './read-on.js';
 import type { Run } from './types.js';
 
@@ -13,15 +13,19 @@ const READ_AHEAD = 1024;
 export interface Tailing extends Run {
   readonly reader: Reader;
   readonly fromStart: boolean;
+  /** Whether another client is known to have moved the group. Otherwise the ledger may be the one that went back. */
+  takeOver: boolean;
 }
 
 /** Where a group goes on in a queue. Without a position of ours, it takes up where its other clients left off. */
 export async function startOf(
-  { reader, group, fromStart }: Tailing,
+  { reader, group, fromStart, takeOver }: Tailing,
   queue: Queue,
-  { next, last }: Position,
+  { next, last, furthest }: HeldPosition,
 ): Promise<Stretch['from']> {
-  return { next: next ?? (fromStart ? 0 : ((await reader.groupOffset(group, queue)) ?? 0)), last };
+  if (next === null ? fromStart : !takeOver) return { next: next ?? 0, last };
+  const offset = (await reader.groupOffset(group, queue)) ?? 0;
+  return next === null || offset > (furthest ?? 0) ? { next: offset, last: null } : { next, last };
 }
 
 /** Follows one queue, a stretch ahead of the work. A broker that is away holds up only its own tails. */
@@ -40,7 +44,7 @@ export class Tail {
   constructor(
     private readonly tailing: Tailing,
     readonly queue: Queue,
-    position: Position,
+    position: HeldPosition,
     private readonly wake: () => void,
   ) {
     this.follow(position).catch((error: unknown) => {
@@ -66,7 +70,7 @@ export class Tail {
     this.stopper.abort();
   }
 
-  private async follow(saved: Position): Promise<void> {
+  private async follow(saved: HeldPosition): Promise<void> {
     const { tailing, queue } = this;
     const { reader, observe } = tailing;
     const { signal } = this.stopper;
@@ -75,7 +79,7 @@ export class Tail {
 
     let position = await patiently(() => startOf(tailing, queue, saved));
     if (position === undefined) return;
-    if (saved.next === null) {
+    if (position.next !== saved.next) {
       this.reached = position;
       if (position.next > 0 && queue.topic === tailing.topic)
         observe({ kind: 'resumed', queue: queueName(queue), offset: position.next });

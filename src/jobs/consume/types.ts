@@ -62,7 +62,7 @@ export interface ConsumeOptions extends RetryOptions, MonitorOptions {
   readonly onOtherContent?: OtherContentPolicy;
   /** After this long an `apply` has failed, and loses its connection. Default: 30,000. */
   readonly applyWithinMs?: number;
-  /** Prints although the group may be a service's, which then never gets those messages. */
+  /** Goes on from offsets that another client has moved past the ledger's. Printing is refused without it. */
   readonly takeOver?: boolean;
   /** Returns once the group has read everything, no retry is waiting, and nothing has come for this long. */
   readonly untilIdleMs?: number;
