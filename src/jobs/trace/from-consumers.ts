@@ -1,4 +1,3 @@
-import type { Reader } from '../../broker/reader.js';
 import { replayOf } from '../../broker/retries.js';
 import { type Copy, readConsumers } from '../../inspect/consumers.js';
 import type { DeadLetter, Retry } from '../../inspect/group-failures.js';
@@ -8,7 +7,6 @@ import type { Finding } from '../../model/verdict.js';
 import { inboxTrail } from '../../store/inbox/trail.js';
 import type { Ledger } from '../../store/ledger/ledger.js';
 import type { Ports } from '../context.js';
-import { Consumption, unknownGroup } from '../reconcile/consumption.js';
 import type { Step, Timeline } from './timeline.js';
 
 export type { Copy };
@@ -83,33 +81,4 @@ export async function traceInbox(
       detail: `group ${entry.group} ${outcome}${tagged(entry)}`,
     });
   }
-}
-
-export async function traceGroup(
-  reader: Reader,
-  group: string,
-  { topic, key, keyFrom, signal }: EventKey & { keyFrom: KeyFrom; signal?: AbortSignal },
-  copies: readonly Copy[],
-  timeline: Timeline,
-): Promise<void> {
-  const { reading } = timeline;
-  const gapsBefore = reading.gaps.length;
-  const consumption = new Consumption(reader, { group, topic, keyFrom, signal });
-  await consumption.read(reading);
-  if (reading.gaps.length > gapsBefore) return;
-  if (!consumption.subscribed) {
-    reading.addGap(`group ${group}`, unknownGroup([topic]));
-    return;
-  }
-  if (copies.length === 0) return;
-  const delivered: Finding = { topic, key, verdict: 'delivered', copies: copies.length, detail: '' };
-  const reached = copies.some(({ queue, offset }) => offset < consumption.offsetOn(queue));
-  const { verdict, detail } = consumption.follow(delivered, reached);
-  const step = verdict === 'delivered' ? 'consumed' : verdict;
-  timeline.add({
-    atMs: undefined,
-    source: 'consumer',
-    step,
-    detail: detail || `group ${group} has moved past it`,
-  });
 }
