@@ -39,6 +39,24 @@ test.for(['slave', 'disk'] as const)('a commit that waits for a stalled %s is no
   );
 });
 
+test('where a broker does not tell what it hides, a new half that is stored shows when to look again', async () => {
+  for (const atMs of INSTANTS) {
+    await scripted(
+      async ({ world, broker, commands, events, commit }) => {
+        await commands.send([events[0]], { word: 'unknown:commit' });
+        broker.stall(1000);
+        broker.end(broker.queue(HALF)[0], 'commit');
+        const rerun = commit(events[0]);
+        const process = [...commands.running].at(-1);
+        world.after(atMs, () => process?.pause(2000));
+        await rerun;
+        expect(events[0].everPublished).toBe(1);
+      },
+      { waitsFor: 'quorum', schedule },
+    );
+  }
+});
+
 test('a half that is stored without a replica is not committed, and its key is sent again', async () => {
   await scripted(async ({ world, broker, events, commit }) => {
     broker.aloneUntilMs = 25_000;
