@@ -1,6 +1,7 @@
 import { type SpawnOptions, spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import { writeFile } from 'node:fs/promises';
+import { basename } from 'node:path';
 
 export interface Result {
   code: number | null;
@@ -17,7 +18,8 @@ export type Running = ReturnType<typeof startProcess>;
 /** Starts a process and collects its output. It leads a group, so that `destroy` reaches its children. */
 export function startProcess(command: string, args: readonly string[], options: SpawnOptions = {}) {
   const child = spawn(command, args, { ...options, stdio: 'pipe', detached: true });
-  giveWayToBroker(child.pid);
+  // A JVM needs seconds of CPU to start, which it might never get at a low priority.
+  if (basename(command) !== 'java') giveWayToBroker(child.pid);
   const output = { stdout: '', stderr: '' };
   const changes = new EventEmitter().setMaxListeners(0);
   let ended = false;
