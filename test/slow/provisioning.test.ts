@@ -1,12 +1,13 @@
 import { expect, test } from 'vitest';
+import { Connection } from '../../src/broker/remoting/connection.js';
 import { ask } from '../../src/dev/probe.js';
 import { parseConfig } from '../../src/input/config.js';
 import { client } from '../broker/remoting/client.js';
 import { ADMIN, addUser, signedAs } from '../support/acl.js';
 import { until, workspace } from '../support/cli.js';
 import { sharedCluster, uniqueTopic } from '../support/cluster.js';
-import { startJava, startJavaConsumer } from '../support/java.js';
-import { startRelay } from '../support/relay.js';
+import { startJava } from '../support/java.js';
+import { REQUEST, startRelay } from '../support/relay.js';
 
 const PUT_TOPIC = 17;
 const PUT_GROUP = 200;
@@ -201,23 +202,66 @@ test.concurrent('under access control, each command works with its least grants,
 
 test.concurrent('a group is deleted only once its consumers are gone, and then with its retry topic', async (context) => {
   const cluster = await sharedCluster('twoMasters');
-  const { cli, topics, groups, apply } = provisioned(context, cluster, 1);
+  const { cli, groups, apply } = provisioned(context, cluster, 1);
   const { direct } = client(context, cluster.namesrv);
   const retries = () => direct.topics.route(`%RETRY%${groups[0]}`);
   await apply();
-  const { program } = await startJavaConsumer(context, cluster.namesrv, topics[0], groups[0]);
-  await until(
-    async () =>
-      (await retries()).size > 0 && (await direct.groups.online('broker-a', groups[0])).clients.length,
+  const consumer = new Connection(cluster.brokers[0].address, {});
+  context.onTestFinished(() => consumer.close());
+  const member = { groupName: groups[0], consumeType: 'CONSUME_PASSIVELY', messageModel: 'CLUSTERING' };
+  await consumer.request(
+    REQUEST.heartbeat,
+    {},
+    JSON.stringify({ clientID: 'stock-1', consumerDataSet: [member] }),
   );
+  await until(async () => (await retries()).size > 0);
   const deletion = ['group', 'delete', groups[0], '--yes', '--json'];
   expect(await cli.run(deletion)).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('consumers online'),
   });
-  await program.destroy();
+  consumer.close();
   expect((await until(() => cli.ok(deletion))).json).toMatchObject({ brokers: ['broker-a', 'broker-b'] });
   expect((await retries()).size).toBe(0);
   expect((await cli.ok(deletion)).json.result).toBe('absent');
   expect(await storedGroup(cluster.brokers[0], groups[0])).toBeUndefined();
+});
+
+test.concurrent('an account that can only read needs nothing on the cluster', async (context) => {
+  const cluster = await sharedCluster('acl');
+  const {
+    cli,
+    topics: [topic],
+    groups: [group],
+    apply,
+  } = provisioned(context, cluster, 1, signedAs(ADMIN));
+  await apply();
+  await cli.ok(['send', topic, '--count', '2']);
+  cli.write('keys.txt', 'order-1\norder-2\n');
+  const halves = ['RMQ_SYS_TRANS_HALF_TOPIC', 'RMQ_SYS_TRANS_OP_HALF_TOPIC', 'TRANS_CHECK_MAX_TIME_TOPIC'];
+  const user = uniqueTopic('reader');
+  const key = await addUser(cluster.brokers[0].address, user, {
+    ...Object.fromEntries([topic, ...halves].map((each) => [`Topic:${each}`, ['Sub', 'Get']])),
+    'Group:TOOLS_CONSUMER': ['Sub'],
+    'Group:CID_RMQ_SYS_TRANS': ['Get'],
+    [`Group:${group}`]: ['Get'],
+  });
+  const refused = [];
+  for (const args of [
+    ['reconcile'],
+    ['reconcile', topic, '--keys-file', 'keys.txt'],
+    ['trace', topic, 'order-1'],
+    ['half', 'list', '--topic', topic],
+    ['half', 'list', '--topic', topic, '--discarded'],
+    ['status'],
+    ['consume', topic, '--until-idle', '0s'],
+    ['group', 'describe', group],
+  ]) {
+    const { code, stdout, stderr } = await cli.run(args, { env: signedAs(key) });
+    if (code !== 0) refused.push(`${args.join(' ')} exits ${code}: ${stdout}${stderr}`);
+  }
+  expect(refused).toEqual([]);
+  const { json } = await cli.run(['doctor', '--json'], { env: signedAs(key) });
+  expect(json.checks.filter(({ status }) => status === 'fail')).toEqual([]);
+  expect(json.checks).toContainEqual(expect.objectContaining({ name: 'halves', status: 'ok' }));
 });
