@@ -49,6 +49,7 @@ test.for([
   ['postgres://app:12/hun@ter2@db/shop', 'postgres://db/shop'],
   ['postgres://db/shop?password=hunter2', 'postgres://db/shop'],
   ['postgres://db/shop?password=hun@ter2', 'postgres://'],
+  ['/srv/host=db password=hunter2', '/srv/host=db password=***'],
   ['mysql://app:hun?ter2@db/shop', 'mysql://'],
 ])('%s is shown as %s', ([ledger, shown]) => {
   expect(rowOf('prod', 'prod', { ledger }).ledger).toBe(shown);

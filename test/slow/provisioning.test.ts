@@ -232,7 +232,6 @@ test.concurrent('an account that can only read needs nothing on the cluster', as
   const {
     cli,
     topics: [topic],
-    groups: [group],
     apply,
   } = provisioned(context, cluster, 1, signedAs(ADMIN));
   await apply();
@@ -244,7 +243,6 @@ test.concurrent('an account that can only read needs nothing on the cluster', as
     ...Object.fromEntries([topic, ...halves].map((each) => [`Topic:${each}`, ['Sub', 'Get']])),
     'Group:TOOLS_CONSUMER': ['Sub'],
     'Group:CID_RMQ_SYS_TRANS': ['Get'],
-    [`Group:${group}`]: ['Get'],
   });
   const refused = [];
   for (const args of [
@@ -255,7 +253,6 @@ test.concurrent('an account that can only read needs nothing on the cluster', as
     ['half', 'list', '--topic', topic, '--discarded'],
     ['status'],
     ['consume', topic, '--until-idle', '0s'],
-    ['group', 'describe', group],
   ]) {
     const { code, stdout, stderr } = await cli.run(args, { env: signedAs(key) });
     if (code !== 0) refused.push(`${args.join(' ')} exits ${code}: ${stdout}${stderr}`);

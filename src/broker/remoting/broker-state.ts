@@ -54,7 +54,6 @@ export async function readRuntime(masters: Masters, broker: string): Promise<Tab
   );
 }
 
-const REPLICA_STATUS = 907;
 const LOG_SETTINGS =
   /^(brokerRole|flushDiskType|enableControllerMode|enableDLegerCommitLog|allAckInSyncStateSet)=(\w+)/gm;
 
@@ -67,7 +66,7 @@ export function logSource(masters: Masters, nameServers: NameServers, broker: st
     broker,
     config: async () => (await unlessDenied(config())) ?? {},
     runtime: async () => (await unlessDenied(readRuntime(masters, broker))) ?? {},
-    replicas: async () => jsonBody<ReplicaStatus>(await masters.askShared(broker, REPLICA_STATUS)),
+    replicas: async () => jsonBody<ReplicaStatus>(await masters.askShared(broker, REQUEST.replicaStatus)),
     // Brokers outlive their name servers, so the last known master is still worth a try.
     relocate: () => nameServers.brokers().catch(() => {}),
   };

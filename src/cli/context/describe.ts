@@ -2,6 +2,7 @@ import { asRmqtxError } from '../../model/errors.js';
 import { reportFailure } from '../shared/failure.js';
 import type { Format } from '../shared/global-options.js';
 import { printResult } from '../shared/output.js';
+import { withoutSecrets } from '../shared/secrets.js';
 import type { Saved } from './saved.js';
 import { readContext } from './store.js';
 
@@ -23,7 +24,7 @@ export type ContextRow = Record<(typeof COLUMNS)[number], string | boolean | nul
 /** Only a URL's host and database. It is cut as text, since a parser misplaces a password that isn't escaped. */
 function withoutLogin(location: string | undefined): string | null {
   const [, scheme, rest] = /^(.*?:\/\/)(.*)$/s.exec(location ?? '') ?? [];
-  if (rest === undefined) return location ?? null;
+  if (rest === undefined) return location === undefined ? null : withoutSecrets(location, location);
   const [beforeQuery = ''] = rest.split('?');
   return scheme + beforeQuery.slice(rest.lastIndexOf('@') + 1);
 }

@@ -14,29 +14,37 @@ const SECRET_PLACES = [
 
 /** Shorter ones would match ordinary words. */
 const MIN_BARE_LENGTH = 6;
+/** Longer than a private key. A body can be far longer, and the patterns backtrack. */
+const MAX_SEARCHED = 8192;
 
-let known: { readonly lead: string; readonly secret: string }[] | undefined;
+interface Secret {
+  readonly lead: string;
+  readonly secret: string;
+}
+
+let known: Secret[] | undefined;
+
+/** For errors and notes, which repeat what the user typed. `typed` adds text that came from elsewhere. */
+export function withoutSecrets(text: string, typed = ''): string {
+  known ??= secretsOfProcess();
+  return [...known, ...secretsIn(typed)].reduce((rest, { lead, secret }) => {
+    const escaped = JSON.stringify(secret).slice(1, -1);
+    return mask(mask(rest, lead, secret), lead, escaped);
+  }, text);
+}
 
 /** Whatever looks like a secret in the arguments and variables, whether or not it was given in the right place. */
-function findSecrets(): NonNullable<typeof known> {
+function secretsOfProcess(): Secret[] {
   const { RMQTX_SECRET_KEY = '', RMQTX_SESSION_TOKEN = '' } = process.env;
   const variables = Object.entries(process.env).filter(([name]) => /^(RMQTX_|NAMESRV_ADDR)/.test(name));
   const words = [...process.argv.slice(2), ...variables.map(([, value = '']) => value)];
-  const placed = words.flatMap((word) =>
-    SECRET_PLACES.flatMap((place) => [...word.slice(0, 8192).matchAll(place)]),
-  );
-  return [
-    ...placed.map(([, lead = '', secret = '']) => ({ lead, secret })),
-    ...[RMQTX_SECRET_KEY, RMQTX_SESSION_TOKEN]
-      .filter((secret) => secret.length >= MIN_BARE_LENGTH)
-      .map((secret) => ({ lead: '', secret })),
-  ].flatMap((each) => [each, { ...each, secret: JSON.stringify(each.secret).slice(1, -1) }]);
+  const bare = [RMQTX_SECRET_KEY, RMQTX_SESSION_TOKEN].filter((secret) => secret.length >= MIN_BARE_LENGTH);
+  return [...words.flatMap(secretsIn), ...bare.map((secret) => ({ lead: '', secret }))];
 }
 
-/** For errors and notes, which repeat what the user typed. */
-export function withoutSecrets(text: string): string {
-  known ??= findSecrets();
-  return known.reduce((rest, { lead, secret }) => mask(rest, lead, secret), text);
+function secretsIn(word: string): Secret[] {
+  const matches = SECRET_PLACES.flatMap((place) => [...word.slice(0, MAX_SEARCHED).matchAll(place)]);
+  return matches.map(([, lead = '', secret = '']) => ({ lead, secret }));
 }
 
 /** A message may quote only the start of a value: a long one is cut short, and a list is split at commas. */

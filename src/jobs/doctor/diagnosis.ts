@@ -1,4 +1,4 @@
-import { CLOCK_MARGIN_MS } from '../../inspect/queue-search.js';
+import { CLOCK_MARGIN_MS } from '../../inspect/topic/times.js';
 import { asRmqtxError, type ErrorCode } from '../../model/errors.js';
 import type { Clock } from '../../util/clock.js';
 
