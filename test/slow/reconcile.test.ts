@@ -1,4 +1,8 @@
 import { describe, test } from 'vitest';
+import { repairAndReconcile } from '../../src/jobs/reconcile/ledger/repair.js';
+import { Report } from '../../src/jobs/reconcile/report.js';
+import { systemClock } from '../../src/util/clock.js';
+import { collect } from '../broker/remoting/client.js';
 import { loseCommit, settledOrders } from '../e2e/reconcile-cases.js';
 import { until } from '../support/cli.js';
 import { uniqueTopic } from '../support/cluster.js';
@@ -21,6 +25,27 @@ describe.concurrent('reconcile', () => {
     await Promise.all([reconcile('--repair'), reconcile('--repair')]);
     const again = await reconcile('--repair');
     expect([again.code, again.json.repairs, await keys()]).toEqual([0, {}, ['order-1', 'order-2']]);
+  });
+
+  test('a repair tells its phase and total, and a signal stops it or a scan', async (context) => {
+    const { expect } = context;
+    const shop = await settledOrders(context, 3, 'commit,rollback,rollback');
+    for (const key of ['order-2', 'order-3']) await loseCommit(shop, key);
+    await shop.withLedger(async (ledger) => {
+      const job = { ledger, cluster: shop.cluster, clock: systemClock };
+      const stopped = new Report();
+      const scan = repairAndReconcile(job, { full: true, signal: AbortSignal.abort() }, stopped);
+      await expect(collect(scan)).rejects.toMatchObject({ code: 'ABORTED' });
+      expect(stopped.phase.done).toBe(0);
+
+      const report = new Report();
+      const phases = [];
+      await collect(repairAndReconcile(job, { onRepairs: () => phases.push({ ...report.phase }) }, report));
+      expect([phases.at(-1), report.clean]).toEqual([
+        { name: 'Sending lost keys again', done: 2, total: 2 },
+        true,
+      ]);
+    });
   });
 
   test('notices a topic that was deleted and made again, and asks before sending its keys twice', async (context) => {

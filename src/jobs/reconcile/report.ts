@@ -1,4 +1,5 @@
 import { Reading } from '../../inspect/reading.js';
+import { RmqtxError } from '../../model/errors.js';
 import { type Counts, emptyCounts, type Finding, VERDICTS, type Verdict } from '../../model/verdict.js';
 
 export type { Gap } from '../../inspect/reading.js';
@@ -48,4 +49,8 @@ export class Report extends Reading {
     this.open[severity]++;
     this.causes.set(verdict, (this.causes.get(verdict) ?? new Set()).add(cause));
   }
+}
+
+export function throwIfStopped(signal: AbortSignal | undefined): void {
+  if (signal?.aborted) throw new RmqtxError('ABORTED', 'reconcile was stopped before its end');
 }

@@ -34,3 +34,17 @@ export function foreignUsesOfKeys(ledger: Ledger, scope: Scope): AsyncGenerator<
   const { sinceMs } = scope;
   return byKey(ledger, scope, 'f', `${WITH_EVENTS} AND NOT (${CONTRADICTS})`, [sinceMs, sinceMs, sinceMs]);
 }
+
+export async function* keysRolledBackSince(
+  { db, catalog }: Ledger,
+  topic: string,
+  sinceMs: number,
+): AsyncGenerator<string[]> {
+  const sql = `SELECT id, business_key FROM rmqtx_events
+    WHERE id > ? AND topic_id + 0 = ? AND state = ${codes('rolled-back')} AND updated_ms >= ? ORDER BY id LIMIT 4096`;
+  for (let after: number | undefined = 0; after !== undefined; ) {
+    const rows: [number, string][] = await db.rows(sql, [after, catalog.topicId(topic) as number, sinceMs]);
+    yield rows.map(([, key]) => key);
+    after = rows.at(-1)?.[0];
+  }
+}

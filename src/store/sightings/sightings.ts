@@ -14,6 +14,8 @@ export interface ScanPosition {
   readonly anchors?: readonly Anchor[];
   /** Records without our marker. */
   readonly foreign: number;
+  /** When the run that saved it began, by the ledger's clock. */
+  readonly readMs?: number;
   /** The span of store times in which records went unread, by the ledger's clock. */
   readonly blind?: { readonly fromMs: number; readonly untilMs: number };
 }

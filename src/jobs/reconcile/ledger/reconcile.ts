@@ -23,7 +23,7 @@ import { spansOf } from '../../../store/sightings/proofs.js';
 import { Sightings } from '../../../store/sightings/sightings.js';
 import { chunks } from '../../../util/collections.js';
 import type { Context } from '../../context.js';
-import type { Report } from '../report.js';
+import { type Report, throwIfStopped } from '../report.js';
 import { surveyThroughGroup } from './group-survey.js';
 import { HalfFates } from './half-fates.js';
 import { type Judged, judge, LEDGER_OLDER } from './judge.js';
@@ -59,10 +59,6 @@ export function reconcile(
   report: Report,
 ): AsyncGenerator<Judged[]> {
   return new Reconciliation(context, options, report).findings();
-}
-
-export function throwIfStopped(signal: AbortSignal | undefined): void {
-  if (signal?.aborted) throw new RmqtxError('ABORTED', 'reconcile was stopped before its end');
 }
 
 class Reconciliation {

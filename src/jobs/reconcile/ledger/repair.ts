@@ -5,9 +5,9 @@ import { pollUntil } from '../../../util/retry.js';
 import type { Context } from '../../context.js';
 import { Look } from '../../settle/look.js';
 import { type Settled, settle } from '../../settle/settle.js';
-import { Report } from '../report.js';
+import { Report, throwIfStopped } from '../report.js';
 import type { Judged } from './judge.js';
-import { type ReconcileOptions, reconcile, throwIfStopped } from './reconcile.js';
+import { type ReconcileOptions, reconcile } from './reconcile.js';
 
 export interface RepairOptions extends ReconcileOptions {
   readonly dryRun?: boolean;

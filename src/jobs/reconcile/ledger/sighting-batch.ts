@@ -2,16 +2,12 @@ import type { Message } from '../../../broker/message.js';
 import type { Value } from '../../../db/database.js';
 import { hasCode } from '../../../model/errors.js';
 import { contentDigest } from '../../../model/event.js';
-import { attemptIn, isMarker } from '../../../model/marker.js';
+import { attemptIn } from '../../../model/marker.js';
 import type { Ledger } from '../../../store/ledger/ledger.js';
-
-/** No key of ours is longer. */
-const MAX_KEY_BYTES = 512;
 
 interface ForeignUse {
   readonly topic: string;
   readonly key: string;
-  readonly isOtherLedgers: boolean;
   readonly row: Value[];
 }
 
@@ -51,21 +47,16 @@ export class SightingBatch {
     // PostgreSQL refuses NUL, and no key or tag of ours has one.
     const tag = message.tag?.replaceAll('\0', '\ufffd') ?? '';
     for (const key of new Set(keys.split(' '))) {
-      if (key === '' || key.includes('\0') || Buffer.byteLength(key) > MAX_KEY_BYTES) continue;
+      if (key === '' || key.includes('\0')) continue;
       const row = [topicId, key, queueRef, queueOffset, storedMs, tag];
-      this.uses.push({ topic, key, isOtherLedgers: isMarker(messageId), row });
+      this.uses.push({ topic, key, row });
     }
     return false;
   }
 
-  /**
-   * Those that use one of our keys, so that other traffic doesn't fill the ledger. Another ledger's are all kept:
-   * it sends the same kind of keys, and this one may get one of them after the scan has passed it.
-   */
+  /** Those that use one of our keys. No others are kept, so that other traffic doesn't fill the ledger. */
   async foreign(): Promise<Value[]> {
-    const unsure = this.uses.filter(({ isOtherLedgers }) => !isOtherLedgers);
-    const events = await this.ledger.events.find(unsure);
-    const ours = new Set(unsure.filter((_, index) => events[index]));
-    return this.uses.flatMap((use) => (use.isOtherLedgers || ours.has(use) ? use.row : []));
+    const ours = await this.ledger.events.find(this.uses);
+    return this.uses.flatMap(({ row }, index) => (ours[index] ? row : []));
   }
 }

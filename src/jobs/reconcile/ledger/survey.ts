@@ -7,6 +7,7 @@ import type { KnownQueue } from '../../../store/ledger/catalog.js';
 import { anchorsOf, type QueueScan, Sightings } from '../../../store/sightings/sightings.js';
 import type { Context } from '../../context.js';
 import type { Report } from '../report.js';
+import { PassedOver } from './passed-over.js';
 import { lastRead, planScan, type ScanPlan } from './position.js';
 import { SightingBatch } from './sighting-batch.js';
 
@@ -64,14 +65,19 @@ export class Survey {
 
     const nowMs = await ports.clock.nowMs();
     const scans = new Map((await sightings.scans([...this.coverage.keys()])).map((scan) => [scan.ref, scan]));
+    const passedOver = new PassedOver(ports.reader, this.context.ledger, signal);
     const plans = new Map<Queue, Planned>();
     await reader.each(async (queue) => {
       const scan = scans.get((catalog.queue(queue) as KnownQueue).ref);
       if (scan === undefined) return;
       const behindMs = (): Promise<number> => brokerBehindMs(ports, queue.broker);
       const plan = await planScan(ports.reader, queue, scan.position, { full, sinceMs, nowMs, behindMs });
-      scan.position = plan.position;
-      plans.set(queue, { ...plan, scan });
+      for await (const message of passedOver.on(queue, plan.position)) {
+        this.batch.add(message, scan.ref, message.queueOffset);
+      }
+      const position = { ...plan.position, readMs: nowMs };
+      scan.position = position;
+      plans.set(queue, { ...plan, position, scan });
     });
     const planned = [...plans.values()];
     await sightings.rememberSeen(planned.filter(({ rewritten }) => rewritten).map(({ scan }) => scan.ref));
