@@ -1,23 +1,29 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { findKeys } from '../../src/inspect/topic/search.js';
+import { createTopic } from '../../src/jobs/topic/topic.js';
 import { systemClock } from '../../src/util/clock.js';
 import { until } from '../support/cli.js';
 import { suiteCluster } from '../support/cluster.js';
 import { faultScene, numbered, setBroker } from '../support/faults.js';
 import { verdicts } from '../support/orders.js';
-import { roles, successorOf, switchMaster, topicCopied } from '../support/replicas.js';
+import { roles, successorOf, switchMaster } from '../support/replicas.js';
 
 // A stalled slave stays in the in-sync set for as long as a test needs, and no half is discarded meanwhile.
 const local = suiteCluster({
   replicas: 'controller',
-  brokerSettings: { haMaxTimeSlaveNotCatchup: 600_000, transactionCheckMax: 600 },
+  brokerSettings: {
+    haMaxTimeSlaveNotCatchup: 600_000,
+    haHousekeepingInterval: 600_000,
+    transactionCheckMax: 600,
+  },
 });
 
 async function scene(context) {
   const found = await faultScene(context, local().namesrv);
-  await topicCopied(local(), found.topic);
-  return { ...found, ...(await roles(local(), 1)) };
+  // Quicker than waiting until the slave has copied the topic's settings.
+  const recreate = () => until(() => createTopic(found.cluster, found.topic, { queues: 4 }));
+  return { ...found, recreate, ...(await roles(local(), 1)) };
 }
 
 test('commits that a stalled slave hides are not lost, and no repair sends them again', async (context) => {
@@ -48,9 +54,10 @@ test('commits that a stalled slave hides are not lost, and no repair sends them 
 });
 
 test('a search that was connected to the old master follows a planned switch', async (context) => {
-  const { cluster, topic, send, event } = await scene(context);
+  const { cluster, topic, send, event, recreate } = await scene(context);
   await cluster.direct.reader.dispatched('broker-a');
   await switchMaster(local());
+  await recreate();
   await send('--key', 'after', '--body', 'b');
   const { queue: only, startedMs } = await event('after');
   const keys = new Map([
@@ -66,7 +73,8 @@ test('a search that was connected to the old master follows a planned switch', a
 });
 
 test('what a failover cuts from the log is exactly what is lost, and is repaired once', async (context) => {
-  const { master, slaves, send, reconcile, reportWhen, keys, daemon, finalKeys } = await scene(context);
+  const { master, slaves, recreate, send, reconcile, reportWhen, keys, daemon, finalKeys } =
+    await scene(context);
   for (const replica of [master, ...slaves]) await setBroker(replica, { allAckInSyncStateSet: false });
   await send('--count', '5', '--key-prefix', 'copied-');
   slaves[0].pause();
@@ -77,6 +85,7 @@ test('what a failover cuts from the log is exactly what is lost, and is repaired
   await master.kill();
   slaves[0].resume();
   await successorOf(local(), master);
+  await recreate();
 
   await daemon();
   const report = await reportWhen(({ json }) => json.complete && json.counts.pending === 0);

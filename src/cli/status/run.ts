@@ -40,7 +40,9 @@ export async function runStatus(command: Command, { watch, interval }: StatusFla
       await write(
         format === 'table' ? `${linesOf(status).join('\n')}\n` : await record(status, format, true),
       );
-      if (status.brokerError) reportFailure(status.brokerError, false);
+      // Listing the checkers takes a grant that a sender's account lacks, and the output says that they are unknown.
+      if (status.brokerError && status.brokerError.code !== 'PERMISSION_DENIED')
+        reportFailure(status.brokerError, false);
     }),
   );
 }

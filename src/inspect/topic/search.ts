@@ -3,7 +3,7 @@ import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
 import type { Presence } from '../../model/settle-rule.js';
 import type { KeyFrom } from '../key-from.js';
-import { Reading } from '../reading.js';
+import { type Gap, Reading } from '../reading.js';
 import { type PageVisitor, TopicReader, type TopicReaderOptions } from './reader.js';
 import { mayHaveExpired, type Searcher } from './times.js';
 
@@ -66,7 +66,8 @@ export function findKeys(ports: Searcher, search: KeySearch): Promise<KeysFound>
       reading.addGap(topic, error);
     }
     // A denial lasts, so any other gap says more about when to look again.
-    const gap = reading.gaps.find(({ code }) => code !== 'PERMISSION_DENIED') ?? reading.gaps[0];
+    const other = reading.gaps.find(({ code }) => code !== 'PERMISSION_DENIED');
+    const gap = (other && (await leftRoute(ports, search))) ?? other ?? reading.gaps[0];
     const error = gap && new RmqtxError(gap.code, gap.message, gap);
     const absence = (fromMs: number): KeyPresence =>
       error ? { kind: 'error', error } : { kind: mayHaveExpired(fromMs, keptMs) ? 'expired' : 'absent' };
@@ -76,4 +77,12 @@ export function findKeys(ports: Searcher, search: KeySearch): Promise<KeysFound>
     return { presence, error, queues: reader.queues, absence, again: () => look(false) };
   }
   return look(true);
+}
+
+/** A queue that is read alone is not looked up in the route, until that could explain why reading it failed. */
+async function leftRoute(ports: Searcher, { topic, only }: KeySearch): Promise<Gap | undefined> {
+  if (only === undefined) return undefined;
+  const reading = new Reading();
+  await new TopicReader(ports, topic, { reading, known: [only] }).route().catch(() => {});
+  return reading.gaps[0];
 }
