@@ -24,7 +24,9 @@ export class UserCode {
     return async (loan, input) => {
       const mark = { ledgerId: this.ledger.id, running: true };
       try {
-        return await caller.runInAsyncScope(() =>
+        // A resource of its own, so that an `enterWith` in one run doesn't reach the next.
+        const own = caller.runInAsyncScope(() => new AsyncResource('rmqtx'));
+        return await own.runInAsyncScope(() =>
           enclosingWork.run(mark, async () => work(this.present(loan), input)),
         );
       } finally {

@@ -1,6 +1,7 @@
 import { asRmqtxError, hasCode, type RmqtxError } from '../../model/errors.js';
 import type { EventSource, SourceEvent } from '../../model/source.js';
 import type { Context } from '../context.js';
+import { settle } from '../settle/settle.js';
 import type { Done, Local, SendOutcome } from './flight.js';
 import { DEFAULT_MAX_IN_FLIGHT, Sender, type SenderOptions } from './sender.js';
 
@@ -51,6 +52,21 @@ function stopsEverything(error: RmqtxError | undefined): boolean {
   );
 }
 
+/** Returns how many of these events are still unsettled. */
+async function settleAgain(
+  context: Context,
+  ids: ReadonlySet<number>,
+  signal: AbortSignal | undefined,
+): Promise<number> {
+  let left = 0;
+  for await (const page of context.ledger.events.unsettled(['committed'])) {
+    const requests = page.filter(({ id }) => ids.has(id)).map((event) => ({ event }));
+    const results = await settle(context, requests, signal);
+    left += results.filter(({ kind }) => kind !== 'seen' && kind !== 'committed').length;
+  }
+  return left;
+}
+
 /** Sends a whole source in flat memory. `summary` is kept current, so that a caller can show progress. */
 export async function sendAll(
   context: Context,
@@ -59,7 +75,9 @@ export async function sendAll(
   summary: SendSummary = emptySummary(),
 ): Promise<SendSummary> {
   const { signal, waitMs } = options;
+  // Event ids: every commit that is still to be delivered, and those that this run tried to deliver.
   const owed = new Set<number>();
+  const overdue = new Set<number>();
   const sender = new Sender(context, options);
   let position = 0;
   let bytes = 0;
@@ -92,6 +110,7 @@ export async function sendAll(
     if (pending === 'held') summary.held++;
     if (pending === 'commit') summary[outcome === 'unknown' ? 'awaitingCheck' : 'unsettled']++;
     if (pending === 'commit' && waitMs !== undefined) owed.add(flight.id);
+    if (pending === 'commit' && outcome !== 'unknown') overdue.add(flight.id);
     if (error !== undefined && summary.problems.length < MAX_PROBLEMS) {
       summary.problems.push({ key: flight.event.key, error });
     }
@@ -143,6 +162,11 @@ export async function sendAll(
   const unrecorded = await sender.drain();
   if (unrecorded) summary.stoppedBy ??= unrecorded;
   signal?.removeEventListener('abort', stop);
+  if (overdue.size > 0 && !stopped) {
+    // Their outage may have ended while the rest was sent. If the ledger is away, they stay counted.
+    summary.unsettled = await settleAgain(context, overdue, signal).catch(() => summary.unsettled);
+    if (summary.unsettled + summary.failed + summary.held === 0) summary.problems = [];
+  }
   if (waitMs === undefined || owed.size === 0) return summary;
   options.onWait?.(owed.size);
   const { waitForCommits } = await import('../check/until-settled.js');
