@@ -1,15 +1,12 @@
 import type { Queue } from '../model/queue.js';
-import type { BrokerSettings, Brokers } from './brokers.js';
+import type { BrokerSettings } from './brokers.js';
 import { type Reader, unlessDenied } from './reader.js';
 import { SYSTEM_TOPIC } from './remoting/codes.js';
 
-/** The queue to which a broker appends every half of every topic. Ended halves stay there until they expire. */
-export async function halfLogOf(brokers: Brokers, broker: string): Promise<Queue> {
-  const { rocksDbTransactions } = await brokers.settings(broker);
-  return { topic: rocksDbTransactions ? SYSTEM_TOPIC.rocksDbHalf : SYSTEM_TOPIC.half, broker, queueId: 0 };
-}
-
-/** The same, also for a caller that may not read the broker's settings: then the log in use has records. */
+/**
+ * The queue to which a broker appends every half of every topic. Ended halves stay there until they expire.
+ * For a caller that may not read the broker's settings, it is the one that has records.
+ */
 export async function halfLogIn(
   reader: Pick<Reader, 'range'>,
   broker: string,

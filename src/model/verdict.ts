@@ -47,7 +47,7 @@ export interface KeyFacts {
   readonly half: HalfFate;
 }
 
-export function standingOf({ state, byLibrary }: EventState & { byLibrary?: boolean }): KeyFacts['standing'] {
+export function standingOf({ state, byLibrary }: EventState): KeyFacts['standing'] {
   if (state === 'abandoned') return byLibrary ? 'abandoned' : 'unsent';
   return decisionIn(state) ?? 'open';
 }

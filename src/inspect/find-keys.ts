@@ -1,1 +1,0 @@
-export * from './topic/search.js';
