@@ -9,6 +9,7 @@ import {
 } from '../../dev/background.js';
 import { DEFAULT_VERSION, VERSIONS } from '../../dev/runtime.js';
 import { EXIT, exitWith } from '../shared/failure.js';
+import { excludes } from '../shared/flag-rules.js';
 import { examples, integer } from '../shared/flags.js';
 import { formatOf } from '../shared/global-options.js';
 import { note, printResult, printRow } from '../shared/output.js';
@@ -32,14 +33,14 @@ export function define(command: Command): void {
   examples(command, 'rmqtx dev up', 'rmqtx dev down');
 
   const versionHelp = `the release to fetch (default: ${DEFAULT_VERSION})`;
-  examples(command.command('up'), 'rmqtx dev up', 'rmqtx dev up --port 19876 --grpc --json')
+  const upCommand = command.command('up');
+  excludes(upCommand, '--rocketmq-version', '--rocketmq-home');
+  examples(upCommand, 'rmqtx dev up', 'rmqtx dev up --port 19876 --grpc --json')
     .description('start a name server and a broker, and return once they are ready')
     .option('--port <port>', "the name server's port", port, DEFAULT_PORT)
     .option('--grpc', 'also start the gRPC proxy')
     .option('--replicas', 'start a controller with a master and a slave, to try failovers')
-    .addOption(
-      new Option('--rocketmq-version <version>', versionHelp).choices(VERSIONS).conflicts('rocketmqHome'),
-    )
+    .addOption(new Option('--rocketmq-version <version>', versionHelp).choices(VERSIONS))
     .option('--rocketmq-home <folder>', 'use this unpacked release in place of Maven')
     .action(up);
 
