@@ -65,8 +65,6 @@ export interface LoanTerms {
 }
 
 export interface Transaction extends Sql {
-  /** The driver's own connection, for a library user's work. */
-  readonly connection: unknown;
   /** Runs work in a savepoint. Throws only if the whole transaction is lost. */
   isolated(work: () => Promise<unknown>): Promise<WorkFailure | undefined>;
   /**
@@ -115,7 +113,7 @@ export interface Database extends Sql {
   columnsOf(table: string, sql?: Sql): Promise<string[]>;
   /** Throws BAD_INPUT if the database can't prepare the statement. Runs nothing. */
   prepare(statement: UserStatement): Promise<void>;
-  /** Reads a result of any size in batches. */
+  /** Reads a result of any size in batches. Binary cells are given as `bytesAsText` has them. */
   stream(statement: UserStatement, values: readonly Value[]): AsyncIterable<TextRow[]>;
   close(): Promise<void>;
 }

@@ -38,12 +38,14 @@ export const DIALECTS: Readonly<Record<Dialect['name'], Dialect>> = {
 };
 
 /** A mistyped URL or another tool's connection string. Taken for a path, it would be printed, password and all. */
-const NOT_A_PATH = /:\/\/|^\s*(postgres(ql)?|mysql|jdbc):|^(?![a-z]:\\).*:.*@|\b(password|pwd)\s*=/is;
+const NOT_A_PATH =
+  /:\/\/|^\s*(postgres(ql)?|mysql|mariadb|jdbc|r2dbc):|^(?![a-z]:\\).*:.*@|\b(password|pwd)\s*=/is;
 
 /** The dialect of the database at a path or URL. */
 export function dialectAt(location: string): Dialect {
-  if (/^postgres(ql)?:\/\//i.test(location)) return DIALECTS.postgres;
-  if (/^mysql:\/\//i.test(location)) return DIALECTS.mysql;
+  // Other tools put their own name before the scheme, or their driver's after it.
+  const server = /^(?:jdbc:|r2dbc:)?(postgres(?:ql)?|mysql2?|mariadb)(?:\+\w+)?:\/\//i.exec(location)?.[1];
+  if (server !== undefined) return /^p/i.test(server) ? DIALECTS.postgres : DIALECTS.mysql;
   if (!NOT_A_PATH.test(location)) return DIALECTS.sqlite;
   const scheme = /^[a-z][a-z\d+]+:\/\//i.exec(location)?.[0];
   throw new RmqtxError('USAGE', `${scheme ?? 'that location'} is not a database that rmqtx knows`, {

@@ -21,7 +21,7 @@ test.each([
   expect(address.location).toBe(location);
   expect(address.password()).toBe('s3cret');
   expect(inspect(address)).not.toContain('s3cret');
-  expect(address.tls?.verifyName).toBe(url.includes('ssl') ? true : undefined);
+  expect(address.tls?.verify).toBe(url.includes('ssl') ? 'name' : undefined);
 });
 
 test.each([
@@ -36,14 +36,14 @@ test.each([
   'postgres://127.0.0.1/orders&password=s3cret',
   'postgres://127.0.0.1/orders?password=a&s3cret=b',
   'postgres://127.0.0.1/orders?sslmode=s3cret',
-  'postgres://app:s3cret@127.0.0.1/orders?sslmode=prefer',
+  'postgres://app:1/x?s3cret=y@127.0.0.1/orders',
   'postgres://app:s3cret@127.0.0.1/orders?sslmode=verify-ca',
   'postgres://127.0.0.1/orders?sslrootcert=missing;password=s3cret',
   'postgres:/app:s3cret@127.0.0.1/orders',
   'postgres//app:s3cret@127.0.0.1/orders',
   ' mysql://app:s3cret@127.0.0.1/orders',
-  'mariadb://app:s3cret@127.0.0.1/orders',
-  'jdbc:mysql://127.0.0.1/orders?password=s3cret',
+  'oracle://app:s3cret@127.0.0.1/orders',
+  'jdbc:sqlserver://127.0.0.1;password=s3cret',
   'app:s3cret@tcp(127.0.0.1)/orders',
   'host=127.0.0.1 password=s3cret',
 ])('%s is refused without being repeated', async (location) => {
@@ -57,4 +57,31 @@ test('a dialect is found by name or by location', () => {
   expect(given.map((each) => dialectFor(each).name).join(' ')).toBe(
     'sqlite sqlite postgres postgres mysql mysql',
   );
+});
+
+test.each([
+  ['jdbc:mysql://h/db?useUnicode=true&serverTimezone=GMT%2B8&useSSL=false&characterEncoding=utf8', undefined],
+  [
+    'jdbc:mysql://h/db?useSSL=true&amp;rewriteBatchedStatements=true&zeroDateTimeBehavior=convertToNull',
+    'optional',
+  ],
+  ['jdbc:mysql://h/db?useSSL=true&requireSSL=true&verifyServerCertificate=false', 'nothing'],
+  ['jdbc:mysql://h/db?useSSL=true&verifyServerCertificate=true', 'name'],
+  ['jdbc:mariadb://h/db?sslMode=PREFERRED&autoReconnect=true&', 'optional'],
+  ['jdbc:postgresql://h/db?currentSchema=shop&ApplicationName=x&reWriteBatchedInserts=true&ssl=true', 'name'],
+  ['postgresql://h/db?schema=public&connection_limit=5&pool_timeout=2&pgbouncer=true', undefined],
+  ['postgresql://h/db?sslmode=require&channel_binding=require&options=endpoint%3Dep-1', 'name'],
+  ['postgresql+psycopg2://h/db?sslmode=no-verify&connect_timeout=10', 'nothing'],
+  ['mysql://h/db?sslaccept=strict', 'name'],
+  ['mysql://h/db?ssl={"rejectUnauthorized":true}', 'name'],
+])('%s, written for another tool, gets the TLS that it asks for', (url, expected) => {
+  const { host, database, tls } = parseServerUrl(url, {});
+  expect([host, database, tls?.optional ? 'optional' : tls?.verify]).toEqual(['h', 'db', expected]);
+});
+
+test('a JDBC URL may hold an unencoded password, and a refused parameter is named', () => {
+  const address = parseServerUrl('jdbc:mysql://h/db?user=me@shop&password=p@ss#1', {});
+  expect([address.user, address.password()]).toEqual(['me@shop', 'p@ss#1']);
+  expect(() => parseServerUrl('postgres://h/db?sslmod=require', {})).toThrow('parameter "sslmod"');
+  expect(() => parseServerUrl('jdbc:mysql://h/db?sessionVariables=a', {})).toThrow('"sessionVariables"');
 });

@@ -3,6 +3,7 @@ import { createTopic } from '../../src/jobs/topic/topic.js';
 import { groupBy } from '../../src/util/collections.js';
 import { until } from '../support/cli.js';
 import { uniqueTopic } from '../support/cluster.js';
+import { kindOf } from '../support/databases.js';
 import { shop, times } from '../support/shop.js';
 
 const WAITING = 'SELECT COUNT(*) FROM message_record WHERE status = 0';
@@ -28,9 +29,10 @@ export async function bodiesByBizId({ cluster, topic }) {
 }
 
 /** What `relay` must do on every database. */
-export function relayCases(kind) {
+export function relayCases(server) {
+  const kind = kindOf(server);
   test.concurrent('a row with a lower id that commits later is relayed too', async (context) => {
-    const { db, cli, topic, keys, visible } = await shop(context, kind);
+    const { db, cli, topic, keys, visible } = await shop(context, server);
     const add = (id) =>
       db.query(
         `INSERT INTO message_record (id, biz_id, topic, content) VALUES (${id}, 'o ${id}', '${topic}', 'x')`,
@@ -45,11 +47,13 @@ export function relayCases(kind) {
   });
 
   test.concurrent('of two relays one publishes, in order, and the other takes over when it dies', async (context) => {
-    const made = await shop(context, kind);
+    const made = await shop(context, server);
     const { cli, outbox, number, visible } = made;
     const first = cli.start(['relay']);
     await first.waitFor('publishing');
-    const second = cli.start(['relay', '--json']);
+    const schema =
+      { sqlite: 'main', postgres: 'public' }[kind] ?? new URL(made.db.location).pathname.slice(1);
+    const second = cli.start(['relay', '--json', '--table', `${schema}.message_record`]);
     await second.waitFor('standing by');
     await outbox(times(600, (index) => [`o${index % 20}`, Math.floor(index / 20)]));
     await until(async () => (await number(WAITING)) === 0);
@@ -61,7 +65,7 @@ export function relayCases(kind) {
   });
 
   test.concurrent('one bad row among 100 is parked with its reason, and can be retried', async (context) => {
-    const { outbox, relay, cli, db, keys, visible } = await shop(context, kind);
+    const { outbox, relay, cli, db, keys, visible } = await shop(context, server);
     await outbox(times(100, (index) => [`o${index}`, index === 41 ? '' : 'x']));
     expect(await relay()).toMatchObject({ code: 1, json: { sent: 99, parked: 1, waiting: 0 } });
     expect((await cli.ok(['relay', '--parked', '--json'])).json.parked).toEqual([
@@ -75,7 +79,7 @@ export function relayCases(kind) {
   });
 
   test.concurrent("a stuck business id's later rows wait in order while others go on", async (context) => {
-    const made = await shop(context, kind);
+    const made = await shop(context, server);
     const { outbox, relay, cluster, db, visible } = made;
     const missing = uniqueTopic();
     await outbox([
@@ -103,7 +107,7 @@ export function relayCases(kind) {
   });
 
   test.concurrent('mapped columns may have any name, and ids and bodies stay exact', async (context) => {
-    const { db, relay, topic, messages, visible } = await shop(context, kind);
+    const { db, relay, topic, messages, visible } = await shop(context, server);
     const quoted = (name) =>
       kind === 'mysql' ? `\`${name.replaceAll('`', '``')}\`` : `"${name.replaceAll('"', '""')}"`;
     const odd = 'a"; `b\' --';
@@ -146,14 +150,14 @@ export function relayCases(kind) {
         ['9007199254740995:9007199254740993', '新', 'ff005c'],
       ],
     );
-    expect(await relay(...flags, '--column', 'content=nothing')).toMatchObject({
+    expect(await relay(...flags.map((flag) => flag.replace('=payload', '=nothing')))).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('nothing'),
     });
   });
 
   test.concurrent('text and JSON columns go out as UTF-8', async (context) => {
-    const { db, relay, topic, messages, visible } = await shop(context, kind);
+    const { db, relay, topic, messages, visible } = await shop(context, server);
     const [text, json] = {
       sqlite: ['TEXT', 'TEXT'],
       postgres: ['TEXT', 'JSONB'],
@@ -170,5 +174,60 @@ export function relayCases(kind) {
     await relay('--column', 'content=doc', '--column', 'order=create_time');
     await visible(2);
     expect((await messages()).map(({ body }) => String(body))).toEqual(['订单', doc]);
+  });
+
+  test.concurrent('binary ids are UUIDs and keep their order, and a status may be one bit', async (context) => {
+    const made = await shop(context, server);
+    const { db, cli, relay, topic, keys, visible } = made;
+    const [binary, bit, zero] = {
+      sqlite: ['BLOB', 'INTEGER CHECK (status < 2)', '0'],
+      postgres: ['BYTEA', 'BOOLEAN', 'FALSE'],
+      mysql: ['BINARY(16)', 'BIT(1)', '0'],
+    }[kind];
+    const uuid = (last) => `00ff1234-5678-4abc-9def-0123456789a${last}`;
+    const bytes = (last) => `${kind === 'postgres' ? `'\\x` : `X'`}${uuid(last).replaceAll('-', '')}'`;
+    await db.query(
+      `CREATE TABLE outbox (id ${binary} PRIMARY KEY, biz_id ${binary}, content TEXT, status ${bit}, retry_count INT)`,
+    );
+    const rows = times(
+      6,
+      (index) => `(${bytes(index)}, ${bytes('f')}, '${index === 4 ? '' : index}', ${zero}, 0)`,
+    );
+    await db.query(`INSERT INTO outbox VALUES ${rows.join()}`);
+    const flags = [
+      '--table',
+      'outbox',
+      '--topic',
+      topic,
+      ...(kind === 'sqlite' ? ['--statuses', '0,1'] : []),
+    ];
+
+    expect(await relay(...flags)).toMatchObject({ code: 1, json: { sent: 4, parked: 1, waiting: 1 } });
+    expect((await cli.ok(['relay', '--parked', '--json', ...flags])).json.parked).toMatchObject([
+      { id: uuid(4), bizId: uuid('f'), reason: expect.stringContaining('is empty') },
+    ]);
+    await db.query(`UPDATE outbox SET content = '4' WHERE content = ''`);
+    expect(await relay(...flags, '--retry-parked', uuid(4))).toMatchObject({ code: 0, json: { sent: 2 } });
+    await visible(6);
+    expect(await bodiesByBizId(made)).toEqual({ [uuid('f')]: times(6, String) });
+    expect(await keys()).toEqual(times(6, (index) => `${uuid('f')}:${uuid(index)}`));
+  });
+
+  test.concurrent('a row in an unknown status is named, and holds its business id', async (context) => {
+    const { db, outbox, relay, keys, visible } = await shop(context, server);
+    await outbox([
+      ['o1', 1],
+      ['o1', 2],
+      ['o2', 3],
+    ]);
+    await db.query('UPDATE message_record SET status = 7 WHERE id = 1');
+    expect(await relay()).toMatchObject({
+      code: 4,
+      json: { sent: 1, waiting: 1, unknown: 1 },
+      stderr: expect.stringContaining('1 row in \\"7\\"'),
+    });
+    await visible(1);
+    expect(await keys()).toEqual(['o2:3']);
+    expect(await relay('--statuses', '0,1,2,7')).toMatchObject({ code: 0, json: { sent: 1, unknown: 0 } });
   });
 }

@@ -40,9 +40,41 @@ test.concurrent('a send whose answer is lost is repeated before the next row, an
   expect(await number('SELECT SUM(retry_count) FROM message_record')).toBe(0);
 });
 
-test.concurrent('a row that cannot be marked stops the relay rather than go out for ever', async (context) => {
-  const { outbox, relay, db } = await shop(context);
+test.concurrent('a table that cannot be marked is refused before any send', async (context) => {
+  const { outbox, relay, db, keys } = await shop(context);
   await db.query('CREATE TRIGGER frozen BEFORE UPDATE ON message_record BEGIN SELECT RAISE(IGNORE); END');
   await outbox([['o', 'x']]);
   expect(await relay()).toMatchObject({ code: 2, stderr: expect.stringContaining('cannot be marked') });
+  expect(await keys()).toEqual([]);
+});
+
+test.concurrent('one row that cannot be marked stops the relay rather than go out for ever', async (context) => {
+  const { outbox, relay, db } = await shop(context);
+  await db.query(
+    'CREATE TRIGGER frozen BEFORE UPDATE ON message_record WHEN old.id = 2 BEGIN SELECT RAISE(IGNORE); END',
+  );
+  await outbox([
+    ['o', 'x'],
+    ['p', 'x'],
+  ]);
+  expect(await relay()).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('sent, but cannot be marked'),
+  });
+});
+
+test.concurrent('serves metrics and readiness, and raises an alert for a parked row', async (context) => {
+  const { cli, outbox } = await shop(context);
+  await outbox([
+    ['o', 'x'],
+    ['p', ''],
+  ]);
+  const relay = cli.start(['relay', '--listen', '0']);
+  await relay.waitFor('parked after 1 try');
+  const [url] = /http:\S+/.exec(relay.stderr);
+  expect((await fetch(`${url}/readyz`)).status).toBe(200);
+  const metrics = await (await fetch(`${url}/metrics`)).text();
+  expect(metrics).toMatch(/^rmqtx_relay_sent_rows_total 1$/m);
+  expect(metrics).toMatch(/^rmqtx_relay_parked_rows 1$/m);
+  expect((await relay.kill()).stderr).toMatch(/ALERT.*parked/);
 });

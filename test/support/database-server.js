@@ -21,10 +21,11 @@ import { promisify } from 'node:util';
 
 const START_TIMEOUT_MS = 240_000;
 const DEBIAN_POSTGRES = '/usr/lib/postgresql';
+const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'rmqtx');
 const isRoot = process.getuid() === 0;
 
 function find(program, folders) {
-  const path = (process.env.PATH ?? '').split(delimiter);
+  const path = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'];
   return [...folders, ...path].map((folder) => join(folder, program)).find(existsSync);
 }
 
@@ -38,11 +39,7 @@ const KINDS = {
       );
       return initdb && join(dirname(initdb), 'postgres');
     },
-    // PostgreSQL refuses to run as root.
-    account() {
-      const id = (flag) => Number(execFileSync('id', [flag, 'nobody']));
-      return isRoot ? { uid: id('-u'), gid: id('-g') } : {};
-    },
+    account: unprivileged,
     initialise: (program, home) => [
       join(dirname(program), 'initdb'),
       ['-D', 'data', '-U', 'postgres', '-E', 'UTF8', '--locale=C', '--no-sync'],
@@ -62,34 +59,66 @@ const KINDS = {
     // Ends every backend at once, with no checkpoint, so the next start is a crash recovery.
     crash: 'QUIT',
   },
-  mysql: {
-    locate() {
-      const cache = process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache');
-      const mysqld = find('mysqld', [join(cache, 'rmqtx/mysql/bin')]);
-      return mysqld && !existsSync(join(dirname(mysqld), 'mariadbd')) ? mysqld : undefined;
-    },
-    account: () => ({}),
+  mysql: mysqlFamily(() => {
+    const mysqld = find('mysqld', [join(CACHE, 'mysql/bin')]);
+    return mysqld && !existsSync(join(dirname(mysqld), 'mariadbd')) ? mysqld : undefined;
+  }, ['--mysqlx=OFF']),
+  'mysql-5.7': mysqlFamily(() => [join(CACHE, 'mysql-5.7/bin/mysqld')].find(existsSync)),
+  mariadb: {
+    ...mysqlFamily(() => find('mariadbd', [])),
     initialise: (program, home) => [
-      program,
-      [
-        ...mysqlBasics(home),
-        '--initialize-insecure',
-        '--innodb-flush-method=nosync',
-        '--skip-innodb-doublewrite',
-      ],
+      find('mariadb-install-db', [dirname(program)]),
+      [...mysqlBasics(home), '--auth-root-authentication-method=normal', '--skip-test-db', '--force'],
     ],
+  },
+  // It stands before the PostgreSQL server of `upstream`, and has two sessions for each database.
+  pgbouncer: {
+    locate: () => find('pgbouncer', []),
+    account: unprivileged,
+    initialise: () => ['true', []],
+    flags({ home, port, upstream }) {
+      const server = new URL(upstream);
+      writeFileSync(join(home, 'users'), '"postgres" ""\n');
+      const settings = [
+        ...['[databases]', `* = host=${server.hostname} port=${server.port}`, '[pgbouncer]'],
+        ...['listen_addr = 127.0.0.1', `listen_port = ${port}`, 'unix_socket_dir =', 'pidfile = pid'],
+        ...['auth_type = trust', 'auth_file = users', 'pool_mode = transaction', 'default_pool_size = 2'],
+        'server_round_robin = 1',
+      ];
+      writeFileSync(join(home, 'pgbouncer.ini'), `${settings.join('\n')}\n`);
+      return ['pgbouncer.ini'];
+    },
+    url: (port) => KINDS.postgres.url(port),
+    pidFile: 'pid',
+    crash: 'KILL',
+  },
+};
+
+/** PostgreSQL and PgBouncer refuse to run as root. */
+function unprivileged() {
+  const id = (flag) => Number(execFileSync('id', [flag, 'nobody']));
+  return isRoot ? { uid: id('-u'), gid: id('-g') } : {};
+}
+
+function mysqlFamily(locate, ownFlags = []) {
+  const unsynced = ['--innodb-flush-method=nosync', '--skip-innodb-doublewrite'];
+  return {
+    locate,
+    account: () => ({}),
+    initialise: (program, home) => [program, [...mysqlBasics(home), '--initialize-insecure', ...unsynced]],
     flags: ({ home, port, durable, tls }) => [
       ...mysqlBasics(home),
       ...['--bind-address=127.0.0.1', `--port=${port}`, `--socket=${home}/socket`, `--pid-file=${home}/pid`],
-      ...['--mysqlx=OFF', '--skip-log-bin', '--performance-schema=OFF', '--max-connections=400'],
-      ...(durable ? [] : ['--innodb-flush-method=nosync', '--skip-innodb-doublewrite']),
+      '--character-set-server=utf8mb4',
+      ...[...ownFlags, '--skip-log-bin', '--performance-schema=OFF', '--max-connections=400'],
+      ...(durable ? [] : unsynced),
       ...(tls ? [`--ssl-cert=${home}/cert.pem`, `--ssl-key=${home}/key.pem`] : []),
     ],
     url: (port) => `mysql://root@127.0.0.1:${port}/mysql`,
     pidFile: 'pid',
     crash: 'KILL',
-  },
-};
+  };
+}
 
 function mysqlBasics(home) {
   return ['--no-defaults', `--datadir=${home}/data`, ...(isRoot ? ['--user=root'] : [])];
@@ -150,7 +179,7 @@ rm -rf "$2" "$2.lock"`;
  * `url` is the administrator's, who has no password. Only a `durable` server syncs its files.
  */
 export async function startDatabaseServer(kind, options = {}) {
-  const { durable = false, tls, flags = [], owner = process.pid } = options;
+  const { durable = false, tls, upstream, flags = [], owner = process.pid } = options;
   const plan = KINDS[kind];
   const program = plan.locate();
   if (program === undefined) throw new Error(`${kind} is not installed: run .ci/install-databases`);
@@ -175,7 +204,7 @@ export async function startDatabaseServer(kind, options = {}) {
   let child;
   const start = async () => {
     const log = openSync(join(home, 'log'), 'a');
-    const args = [...plan.flags({ home, port, durable, tls }), ...flags];
+    const args = [...plan.flags({ home, port, durable, tls, upstream }), ...flags];
     child = spawn(program, args, { cwd: home, ...account, detached: true, stdio: ['ignore', log, log] });
     child.unref();
     closeSync(log);

@@ -16,12 +16,20 @@ export { connectTo, startDatabaseServer };
 export type ServerKind = 'postgres' | 'mysql';
 export type DatabaseKind = 'sqlite' | ServerKind;
 
-/** The administrator's URL of a server that is already running, to use in place of a new one. */
-function givenServer(kind: ServerKind): string | undefined {
-  return process.env[`RMQTX_TEST_${kind.toUpperCase()}`] || undefined;
+/** Other servers, each with the kind whose SQL it speaks. PgBouncer is in transaction mode. */
+const VARIANTS = { pgbouncer: 'postgres', mariadb: 'mysql', 'mysql-5.7': 'mysql' } as const;
+export type Server = ServerKind | keyof typeof VARIANTS;
+
+export function kindOf(server: Server | 'sqlite'): DatabaseKind {
+  return VARIANTS[server] ?? server;
 }
 
-function describeOn<Kind extends DatabaseKind>(
+/** The administrator's URL of a server that is already running, to use in place of a new one. */
+function givenServer(kind: Server): string | undefined {
+  return process.env[`RMQTX_TEST_${kind.toUpperCase().replace(/\W/g, '')}`] || undefined;
+}
+
+export function describeOn<Kind extends Server | 'sqlite'>(
   kinds: Kind[],
   title: string,
   suite: (kind: Kind) => void,
@@ -55,15 +63,20 @@ export function onEachServer(title: string, suite: (kind: ServerKind) => void): 
   describeOn(['postgres', 'mysql'], title, suite);
 }
 
-const sharedServers = new Map<ServerKind, Promise<string>>();
+export function onEachVariant(title: string, suite: (server: keyof typeof VARIANTS) => void): void {
+  describeOn(['pgbouncer', 'mariadb', 'mysql-5.7'], title, suite);
+}
+
+const sharedServers = new Map<Server, Promise<string>>();
 
 /** The first test file to ask starts it, and it ends with the test runner, which is every file's parent. */
-export function sharedServer(kind: ServerKind): Promise<string> {
+export function sharedServer(kind: Server): Promise<string> {
   const find = async (): Promise<string> => {
     const home = join(tmpdir(), `rmqtx-${kind}-of-${process.ppid}`);
     return withLock(home, async () => {
       if (existsSync(join(home, 'url'))) return readFileSync(join(home, 'url'), 'utf8');
-      const { url } = await startDatabaseServer(kind, { owner: process.ppid, home });
+      const upstream = kind === 'pgbouncer' ? await sharedServer('postgres') : undefined;
+      const { url } = await startDatabaseServer(kind, { owner: process.ppid, home, upstream });
       writeFileSync(join(home, 'url'), url);
       return url;
     });
@@ -92,7 +105,7 @@ export interface TestDatabase {
 /** An empty database, which is gone when the test ends. */
 export async function freshDatabase(
   scope: Scope,
-  kind: DatabaseKind,
+  kind: Server | 'sqlite',
   serverUrl?: string,
 ): Promise<TestDatabase> {
   const { location, run, drop } = await (kind === 'sqlite' ? freshFile() : freshOnServer(kind, serverUrl));
@@ -133,7 +146,7 @@ async function freshFile() {
   return { location, run, drop: async () => rmSync(folder, { recursive: true, force: true }) };
 }
 
-async function freshOnServer(kind: ServerKind, serverUrl: string | undefined) {
+async function freshOnServer(kind: Server, serverUrl: string | undefined) {
   const admin = serverUrl ?? (await sharedServer(kind));
   const name = `test_${randomBytes(6).toString('hex')}`;
   await queryOnce(admin, `CREATE DATABASE ${name}`);
@@ -141,13 +154,13 @@ async function freshOnServer(kind: ServerKind, serverUrl: string | undefined) {
   const drop = async () => {
     // A test's own server may be down by now, and takes its databases with it.
     if (serverUrl !== undefined) return;
-    if (kind === 'mysql') {
+    if (kindOf(kind) === 'mysql') {
       // The table in information_schema fails while any session's statement has an emoji.
       const sessions = (await queryOnce(admin, 'SHOW PROCESSLIST')).filter(([, , , db]) => db === name);
       // It may have just ended by itself.
       for (const [id] of sessions) await queryOnce(admin, `KILL ${id}`).catch(() => {});
     }
-    await queryOnce(admin, `DROP DATABASE ${name} ${kind === 'postgres' ? 'WITH (FORCE)' : ''}`);
+    await queryOnce(admin, `DROP DATABASE ${name} ${kindOf(kind) === 'postgres' ? 'WITH (FORCE)' : ''}`);
   };
   return { location, run: (sql: string) => queryOnce(location, sql), drop };
 }

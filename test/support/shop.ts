@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { until } from './cli.js';
 import { uniqueTopic } from './cluster.js';
-import { freshDatabase } from './databases.js';
+import { freshDatabase, kindOf } from './databases.js';
 import { orders } from './orders.js';
 
 export const FIXTURES = fileURLToPath(new URL('../../fixtures/orders/', import.meta.url));
@@ -20,7 +20,10 @@ export async function shop(scope, kind = 'sqlite', namesrv = undefined) {
   const { cli, cluster, topic } = made;
   const group = uniqueTopic('stock');
   const schema = readFileSync(`${FIXTURES}schema.sql`, 'utf8').replace(/^--.*/gm, '');
-  for (const statement of schema.replace(GENERATED_ID.sqlite, GENERATED_ID[kind]).split(';').slice(0, -1)) {
+  for (const statement of schema
+    .replace(GENERATED_ID.sqlite, GENERATED_ID[kindOf(kind)])
+    .split(';')
+    .slice(0, -1)) {
     await db.query(statement);
   }
   Object.assign(cli.env, { RMQTX_LEDGER: db.location, RMQTX_DB: db.location });

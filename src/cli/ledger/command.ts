@@ -12,13 +12,17 @@ export function define(command: Command): void {
 
   const init = command
     .command('init')
-    .description('Create the ledger, or leave an existing one as it is.')
+    .description(
+      'Create the ledger, or upgrade one that an older rmqtx wrote. Running it again changes nothing.',
+    )
     .action(async () => (await load()).runInit(init));
   examples(init, 'rmqtx ledger init --ledger /var/lib/rmqtx/rmqtx.db');
 
   const schema = command
     .command('schema')
-    .description('Print the SQL that creates a ledger, for a database where rmqtx may not create tables.')
+    .description(
+      'Print the SQL that creates or upgrades a ledger, for a database where rmqtx may not change tables.',
+    )
     .addOption(
       new Option('--dialect <name>', 'the database (default: that of --ledger)').choices([
         'sqlite',
@@ -26,7 +30,8 @@ export function define(command: Command): void {
         'mysql',
       ]),
     )
-    .action(async ({ dialect }: { dialect?: string }) => (await load()).runSchema(schema, dialect));
+    .option('--relay', "the relay's own tables instead, for the database of --db")
+    .action(async (flags: { dialect?: string; relay?: true }) => (await load()).runSchema(schema, flags));
   examples(schema, 'rmqtx ledger schema --dialect postgres | psql shop');
 
   const backup = command

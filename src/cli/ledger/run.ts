@@ -4,7 +4,8 @@ import { validateTopic } from '../../model/validate.js';
 import { backUp, refuseServerBackup } from '../../store/ledger/backup.js';
 import { type ExportOptions, exportEvents } from '../../store/ledger/export.js';
 import { prune } from '../../store/ledger/prune.js';
-import { schemaStatements } from '../../store/schema-script.js';
+import { outboxSteps } from '../../store/outbox/schema.js';
+import { schemaStatements, scriptOf } from '../../store/schema-script.js';
 import { systemClock } from '../../util/clock.js';
 import { plural } from '../../util/text.js';
 import { EXIT, exitWith } from '../shared/failure.js';
@@ -18,14 +19,21 @@ import { stopSignal } from '../shared/stop-signal.js';
 import { printExport } from './export.js';
 
 export async function runInit(command: Command): Promise<void> {
-  const { db, id, group, created } = await withLedger(command, async (ledger) => ledger, { create: true });
-  note(created ? `Created a ledger at ${db.location}` : `There is already a ledger at ${db.location}`);
+  const { db, id, group, created, upgraded } = await withLedger(command, async (ledger) => ledger, {
+    create: true,
+  });
+  const found = upgraded ? 'Upgraded the ledger' : 'There is already a ledger';
+  note(`${created ? 'Created a ledger' : found} at ${db.location}`);
   await printRow(formatOf(command), { ledger: db.location, id, group, created });
 }
 
-export async function runSchema(command: Command, name: string | undefined): Promise<void> {
-  const dialect = name === undefined ? dialectAt(settingsOf(command).ledger) : dialectFor(name);
-  const statements = schemaStatements(dialect, settingsOf(command).ledgerSchema);
+export async function runSchema(command: Command, flags: { dialect?: string; relay?: true }): Promise<void> {
+  const { ledger, ledgerSchema, db = ledger } = settingsOf(command);
+  const dialect =
+    flags.dialect === undefined ? dialectAt(flags.relay ? db : ledger) : dialectFor(flags.dialect);
+  const statements = flags.relay
+    ? scriptOf(outboxSteps(dialect), dialect)
+    : schemaStatements(dialect, ledgerSchema);
   const format = formatOf(command);
   if (format === 'table') return write(`${statements.join(';\n\n')};\n`);
   const rows = statements.map((statement) => ({ statement }));

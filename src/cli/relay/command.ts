@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { durationMs, examples, repeated } from '../shared/flags.js';
+import { addMonitorFlags } from '../shared/monitoring.js';
 import { addRetryFlags } from '../shared/retries/flags.js';
 import type { RelayFlags } from './run.js';
 
@@ -13,11 +14,16 @@ export function define(command: Command): void {
     .option('--table <name>', 'the outbox table', 'message_record')
     .option('--column <role=name>', 'a column by another name; repeatable', repeated)
     .option('--topic <name>', "every row's topic, for a table without that column")
-    .option('--statuses <waiting,sent,failed>', 'the values of status', '0,1,2')
+    .option(
+      '--statuses <waiting,sent,failed>',
+      'the values of status, then any more that mean finished',
+      '0,1,2',
+    )
     .optionsGroup('Running:')
     .option('--until-idle <duration>', 'exit once no row can go and none has come for this long', durationMs)
     .option('--adopt-queues', "spread business ids over the topics' present queues, which moves some");
-  addRetryFlags(command, 'rows', 'id', ['untilIdle']);
+  addRetryFlags(command, 'rows', 'id', ['untilIdle', 'adoptQueues']);
+  addMonitorFlags(command);
   command
     .addHelpText(
       'after',

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { type RelayNotice, relay } from '../../jobs/relay/relay.js';
+import { monitorRelay, unknownStatusesText } from '../../jobs/relay/monitoring.js';
+import { relay } from '../../jobs/relay/relay.js';
 import { quote, RmqtxError } from '../../model/errors.js';
 import { validateTopic } from '../../model/validate.js';
 import { Outbox, type ParkedRow } from '../../store/outbox/outbox.js';
@@ -9,12 +10,12 @@ import { systemClock } from '../../util/clock.js';
 import { plural } from '../../util/text.js';
 import { EXIT, exitWith } from '../shared/failure.js';
 import { formatOf } from '../shared/global-options.js';
+import { monitored } from '../shared/monitoring.js';
 import { withCluster, withDatabase } from '../shared/open.js';
 import { note, printRow } from '../shared/output.js';
 import { rateText, showProgress } from '../shared/progress.js';
 import type { RetryFlags } from '../shared/retries/flags.js';
-import { failureLine, quietLog } from '../shared/retries/log.js';
-import { retryAsked, tendParked } from '../shared/retries/parked.js';
+import { listOrRetryParked, retryAsked } from '../shared/retries/parked.js';
 import { settingsOf } from '../shared/settings.js';
 import { stopSignal } from '../shared/stop-signal.js';
 
@@ -39,13 +40,6 @@ function shapeOf({ table, column = [], topic, statuses }: RelayFlags): OutboxSha
   return { table, columns: Object.fromEntries(pairs), topic, statuses: statuses.split(',') };
 }
 
-function lineFor(notice: RelayNotice): string {
-  if (notice.kind === 'role')
-    return notice.publishing ? 'publishing' : 'standing by: another relay has the claim';
-  if (notice.kind === 'outage') return `waiting: ${notice.error.message}`;
-  return failureLine(`row ${notice.id}`, notice.reason, notice.tries, notice.waitMs);
-}
-
 export async function runRelay(command: Command, flags: RelayFlags): Promise<void> {
   const shape = shapeOf(flags);
   const location = settingsOf(command).db;
@@ -56,9 +50,15 @@ export async function runRelay(command: Command, flags: RelayFlags): Promise<voi
   }
   await withDatabase(location, {}, async (db) => {
     const outbox = await Outbox.open(db, shape);
+    if (!flags.parked) await outbox.ensureTables();
     if (flags.adoptQueues) await unpinQueues(outbox);
     if (flags.parked || (flags.retryParked && flags.untilIdle === undefined)) {
-      return tendParked<ParkedRow>(formatOf(command), outbox, flags, ['id', 'bizId', 'tries', 'reason']);
+      return listOrRetryParked<ParkedRow>(formatOf(command), outbox, flags, [
+        'id',
+        'bizId',
+        'tries',
+        'reason',
+      ]);
     }
     await publish(command, outbox, flags);
   });
@@ -66,14 +66,11 @@ export async function runRelay(command: Command, flags: RelayFlags): Promise<voi
 
 async function publish(command: Command, outbox: Outbox, flags: RelayFlags): Promise<void> {
   const signal = stopSignal();
-  const log = quietLog();
-  const observe = (notice: RelayNotice): void => log(lineFor(notice));
   const options = {
     untilIdleMs: flags.untilIdle,
     maxTries: flags.maxTries,
     backoffMs: flags.backoff,
     signal,
-    observe,
   };
   const summary = { sent: 0, parked: 0 };
   const progress = showProgress((elapsedMs) => `Sent ${rateText(summary.sent, undefined, elapsedMs)}`);
@@ -81,14 +78,21 @@ async function publish(command: Command, outbox: Outbox, flags: RelayFlags): Pro
     // A mistyped address is told now, and isn't waited out like an outage.
     await cluster.direct?.brokers.list();
     await retryAsked(outbox, flags);
-    await relay({ cluster, outbox, clock: systemClock }, options, summary);
+    await monitored(command, (monitor) => {
+      const observe = monitorRelay(monitor, outbox, summary);
+      return relay({ cluster, outbox, clock: systemClock }, { ...options, observe }, summary);
+    });
   }).finally(() => progress.stop());
-  const [waiting, parked] = [await outbox.count('waiting'), await outbox.count('failed')];
-  await printRow(formatOf(command), { ...summary, waiting });
+  const [waiting, parked] = [await outbox.count('waiting'), await outbox.count('parked')];
+  const statuses = await outbox.unknownStatuses();
+  const unknown = [...statuses.values()].reduce((sum, rows) => sum + rows, 0);
+  await printRow(formatOf(command), { ...summary, waiting, unknown });
+  if (unknown > 0) note(unknownStatusesText(statuses));
+  if (parked > 0) {
+    note(
+      `${plural(parked, 'row is', 'rows are')} parked, and later rows of the same business id wait; see why with --parked`,
+    );
+  }
   if (summary.parked > 0) exitWith(EXIT.failed);
-  if (parked === 0) return;
-  note(
-    `${plural(parked, 'row is', 'rows are')} parked, and later rows of the same business id wait; see why with --parked`,
-  );
-  if (waiting > 0 && !signal.aborted) exitWith(EXIT.unsettled);
+  else if (!signal.aborted && (unknown > 0 || (parked > 0 && waiting > 0))) exitWith(EXIT.unsettled);
 }

@@ -15,7 +15,13 @@ export function connectMysql(address: ServerAddress, socket: Socket): mysql.Conn
     database,
     // The library gives TLS no name for an IP address, and the certificate would be checked against "localhost".
     stream: Object.assign(socket, { _host: host }),
-    ssl: tls && { ca: tls.ca, cert: tls.cert, key: tls.key, verifyIdentity: tls.verifyName },
+    ssl: tls && {
+      ca: tls.ca,
+      cert: tls.cert,
+      key: tls.key,
+      rejectUnauthorized: tls.verify !== 'nothing',
+      verifyIdentity: tls.verify === 'name',
+    },
     // Across a network, whoever sent a key of their own could read the password.
     allowPublicKeyRetrieval: LOCAL_HOST.test(host) || parameters.get('allowPublicKeyRetrieval') === 'true',
     supportBigNumbers: true,

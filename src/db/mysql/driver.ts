@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type mysql from 'mysql2';
 import { RmqtxError } from '../../model/errors.js';
 import { WORK_SAVEPOINT } from '../batch.js';
+import { bytesAsText } from '../cells.js';
 import type { Param, Rows, TextRow, UserStatement, Value } from '../database.js';
 import type { LoanGuard } from '../loan.js';
 import {
@@ -18,8 +19,8 @@ import type { ServerAddress } from '../server/url.js';
 import { connectMysql } from './connect.js';
 import { refuseWriteWithoutRollback } from './engines.js';
 import { lendMysql } from './loan.js';
-import { filled, insertedBy, insertStatements, literal, noteParameters, withNamesAsText } from './text.js';
-import { mysqlTrouble } from './trouble.js';
+import { filled, insertStatements, literal, noteParameters, textRowOf, withNamesAsText } from './text.js';
+import { mysqlMessage, mysqlTrouble } from './trouble.js';
 
 // A server's init_connect can overrule the handshake, and text that its character set lacks would become "?".
 const NAMES = 'NAMES utf8mb4 COLLATE utf8mb4_unicode_ci';
@@ -45,17 +46,13 @@ const AS_BYTES = { rowsAsArray: true, typeCast: false };
 
 type Result = unknown[][] | mysql.ResultSetHeader;
 
-function textRow(row: unknown[]): TextRow {
-  return row.map((cell) => (cell === null ? null : String(cell)));
-}
-
 /** Named locks belong to the whole server. */
 function lockOf(lock: LockName): string {
   return `CONCAT('rmqtx ${lock} ', CRC32(DATABASE()))`;
 }
 
 export class Driver implements ServerDriver {
-  readonly native: ReturnType<mysql.Connection['promise']>;
+  private readonly native: ReturnType<mysql.Connection['promise']>;
   readonly troubleIn = mysqlTrouble;
   readonly pooled = false;
   sessionId = 0;
@@ -116,15 +113,17 @@ export class Driver implements ServerDriver {
   }
 
   async insert(rows: Rows): Promise<number> {
-    let inserted = 0;
-    for (const sql of insertStatements(rows))
-      inserted += insertedBy((await this.send(sql)) as mysql.ResultSetHeader);
-    return inserted;
+    let skipped = 0;
+    for (const sql of insertStatements(rows)) {
+      const { insertId } = (await this.send(sql)) as mysql.ResultSetHeader;
+      if (rows.skipExisting) skipped += insertId;
+    }
+    return rows.values.length / rows.columns.length - skipped;
   }
 
   async execute(statement: UserStatement, values: readonly Value[]): Promise<TextRow[]> {
     const result = await this.send(filled(statement, values), AS_BYTES);
-    return Array.isArray(result) ? result.map(textRow) : [];
+    return Array.isArray(result) ? (result as TextRow[]) : [];
   }
 
   async prepare(statement: UserStatement): Promise<void> {
@@ -145,6 +144,10 @@ export class Driver implements ServerDriver {
   async *stream(statement: UserStatement, values: readonly Value[]): AsyncGenerator<TextRow[]> {
     await this.setAutocommit(true);
     const query = this.connection.query({ sql: filled(statement, values), ...AS_BYTES });
+    let textRow = textRowOf([], bytesAsText);
+    query.on('fields', (fields: mysql.FieldPacket[]) => {
+      textRow = textRowOf(fields, bytesAsText);
+    });
     let batch: TextRow[] = [];
     // A full buffer pauses the socket, and with it the server.
     for await (const row of query.stream({ highWaterMark: STREAM_BATCH })) {
@@ -246,11 +249,10 @@ export class Driver implements ServerDriver {
     return new Promise((resolve, reject) => {
       this.connection.query({ sql, ...options }, (error, result, fields) => {
         // The statement may hold users' data, and errors reach logs.
-        if (error) reject(Object.assign(error, { sql: undefined }));
-        else
-          resolve(
-            Array.isArray(result) ? withNamesAsText(result as unknown[][], fields) : (result as Result),
-          );
+        if (error) reject(Object.assign(error, { sql: undefined, message: mysqlMessage(error) }));
+        else if (!Array.isArray(result)) resolve(result as Result);
+        else if (options === AS_BYTES) resolve((result as unknown[][]).map(textRowOf(fields, String)));
+        else resolve(withNamesAsText(result as unknown[][], fields));
       });
     });
   }

@@ -37,14 +37,19 @@ export function* insertStatements({
   skipExisting,
 }: Rows): Generator<string> {
   const head = `INSERT INTO ${table} (${[...Object.keys(shared), ...columns].join()}) VALUES `;
-  // INSERT IGNORE would also let through values that don't fit.
-  const tail = skipExisting ? ` ON DUPLICATE KEY UPDATE ${columns[0]} = ${columns[0]}` : '';
+  // INSERT IGNORE would also let through values that don't fit. The server's count includes the rows that it left
+  // out, and not every server says how many those were, so the statement counts them in its insert id.
+  const [first] = columns;
+  const counted = `IF(LAST_INSERT_ID(LAST_INSERT_ID() + 1), ${first}, ${first})`;
+  const tail = skipExisting ? ` ON DUPLICATE KEY UPDATE ${first} = ${counted}` : '';
   const opening = `(${Object.values(shared)
     .map((value) => `${literal(value)},`)
     .join('')}`;
-  // The server counts duplicates only for a statement of several rows.
-  const statement = (rows: string[]): string =>
-    head + (skipExisting && rows.length === 1 ? [rows, rows] : rows).join() + tail;
+  const statement = (rows: string[]): string => head + rows.join() + tail;
+  const startingCount = (row: string, at: number): string => {
+    const value = literal(values[at] as Value);
+    return `${opening}IF(LAST_INSERT_ID(0), NULL, ${value})${row.slice(opening.length + value.length)}`;
+  };
 
   let rows: string[] = [];
   let length = 0;
@@ -57,16 +62,10 @@ export function* insertStatements({
       rows = [];
       length = 0;
     }
-    rows.push(`${row})`);
+    rows.push(`${skipExisting && rows.length === 0 ? startingCount(row, at) : row})`);
     length += row.length;
   }
   yield statement(rows);
-}
-
-/** `affectedRows` counts a row that was left out too. The summary reads "Records: 3  Duplicates: 1". */
-export function insertedBy({ info, affectedRows }: mysql.ResultSetHeader): number {
-  const counts = /(\d+)\D+(\d+)/.exec(info);
-  return counts === null ? affectedRows : Number(counts[1]) - Number(counts[2]);
 }
 
 /** The ledger keeps names in VARBINARY columns, and bytes in BLOBs. */
@@ -76,4 +75,17 @@ export function withNamesAsText(rows: unknown[][], fields: readonly mysql.FieldP
     for (const row of rows) row[column] &&= String(row[column]);
   }
   return rows;
+}
+
+/** Turns a row of bytes into text. The server sends numbers and times as their digits, but a BIT as its bits. */
+export function textRowOf(
+  fields: readonly mysql.FieldPacket[],
+  binary: (bytes: Buffer) => string,
+): (row: unknown[]) => (string | null)[] {
+  const readers = fields.map(({ columnType, characterSet }) => {
+    if (columnType === mysql.Types.BIT) return (bits: Buffer) => String(BigInt(`0x${bits.toString('hex')}`));
+    const isString = (columnType ?? 0) >= mysql.Types.TINY_BLOB;
+    return isString && characterSet === mysql.Charsets.BINARY ? binary : String;
+  });
+  return (row) => row.map((cell, at) => (cell === null ? null : (readers[at] ?? String)(cell as Buffer)));
 }

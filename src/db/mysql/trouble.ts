@@ -24,3 +24,8 @@ export function mysqlTrouble(error: unknown): Trouble {
   if (code === 'HANDSHAKE_SSL_ERROR') return /cert|ssl/i.test(message) ? 'tls' : 'lost';
   return sqlState === undefined ? transportTrouble(error) : 'statement';
 }
+
+/** A server that can't find its file of messages sends only numbers. */
+export function mysqlMessage({ code, message }: { code: string; message: string }): string {
+  return /^(Unknown error \d+)?$/.test(message) ? code : message;
+}

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import pg from 'pg';
 import { RmqtxError } from '../../model/errors.js';
+import { readable } from '../cells.js';
 import type { Hint, Param, Rows, TextRow, UserStatement, Value } from '../database.js';
 import type { LoanGuard } from '../loan.js';
 import {
@@ -18,11 +19,14 @@ import { columnArray } from './arrays.js';
 import { PostgresLoan } from './loan.js';
 import { postgresTrouble } from './trouble.js';
 
-const { INT8, NUMERIC } = pg.types.builtins;
+const { BYTEA, INT8, NUMERIC } = pg.types.builtins;
 const AS_NUMBERS: pg.CustomTypesConfig = {
   getTypeParser: (oid: number) => (oid === INT8 || oid === NUMERIC ? Number : pg.types.getTypeParser(oid)),
 };
 const AS_TEXT: pg.CustomTypesConfig = { getTypeParser: () => String };
+const AS_READABLE: pg.CustomTypesConfig = {
+  getTypeParser: (oid: number) => (oid === BYTEA ? readable : String),
+};
 
 /** Each transaction sets them for itself alone, since a pooler hands the session on to other clients. */
 const SETTINGS = {
@@ -33,6 +37,7 @@ const SETTINGS = {
   // The scanner for `:name` assumes it.
   standard_conforming_strings: `'on'`,
   datestyle: `'ISO'`,
+  bytea_output: `'hex'`,
   // Compiling a statement takes longer than any of ours runs.
   jit: `'off'`,
 };
@@ -45,7 +50,7 @@ function numbered(statement: UserStatement): string {
 }
 
 export class Driver implements ServerDriver {
-  readonly native: pg.Client;
+  private readonly native: pg.Client;
   readonly troubleIn = postgresTrouble;
   sessionId = 0;
   pooled = false;
@@ -71,10 +76,11 @@ export class Driver implements ServerDriver {
       password,
       database,
       stream: () => socket,
-      ssl:
-        tls === undefined
-          ? false
-          : { ...tls, ...(!tls.verifyName && { checkServerIdentity: () => undefined }) },
+      ssl: tls !== undefined && {
+        ...{ ca: tls.ca, cert: tls.cert, key: tls.key, rejectUnauthorized: tls.verify !== 'nothing' },
+        ...(tls.verify !== 'name' && { checkServerIdentity: () => undefined }),
+      },
+      enableChannelBinding: /^(require|prefer)$/.test(parameters.get('channel_binding') ?? ''),
       options: parameters.get('options'),
       application_name: parameters.get('application_name') ?? 'rmqtx',
       pipeline: true,
@@ -175,7 +181,8 @@ export class Driver implements ServerDriver {
     );
     await this.textRows(`DECLARE rmqtx_rows NO SCROLL CURSOR FOR ${numbered(statement)}`, values);
     for (let full = true; full; ) {
-      const batch = await this.textRows(`FETCH ${STREAM_BATCH} FROM rmqtx_rows`);
+      const batch = (await this.send({ text: `FETCH ${STREAM_BATCH} FROM rmqtx_rows`, types: AS_READABLE }))
+        .rows;
       full = batch.length === STREAM_BATCH;
       if (batch.length > 0) yield batch;
     }

@@ -24,6 +24,10 @@ const DEADLOCK_PAUSE_MS = 10;
 /** How long a deadlock makes later transactions take turns. */
 const CAUTION_MS = 60_000;
 
+const SCHEMA_ON_SEARCH_PATH = `SELECT COALESCE((SELECT n.nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE c.relname IN ('rmqtx_meta', 'rmqtx_outbox_claims') AND pg_table_is_visible(c.oid) ORDER BY c.relname LIMIT 1),
+  current_schema())`;
+
 export async function openServer(
   Driver: DriverClass,
   url: string,
@@ -31,9 +35,16 @@ export async function openServer(
   clock: Clock,
 ): Promise<Database> {
   const address = parseServerUrl(url);
-  const pool = new Pool({ Driver, address, readOnly });
-  pool.giveBack(await pool.borrow());
-  return new ServerDatabase(dialectAt(url), address.location, schema, pool, clock);
+  const pool = await Pool.open({ Driver, address, readOnly }).catch((error: unknown) => {
+    if (!address.tls?.optional || !isTrouble(error, 'tls')) throw error;
+    return Pool.open({ Driver, address: { ...address, tls: undefined }, readOnly });
+  });
+  const inSchema = (name: string | undefined): Database =>
+    new ServerDatabase(dialectAt(url), address.location, name, pool, clock);
+  if (schema !== undefined || !address.parameters.has('search_path')) return inSchema(schema);
+  // Users' own connections lack the URL's search path, so our SQL must name the schema to which it leads.
+  const [found] = await inSchema(undefined).rows<[string | null]>(SCHEMA_ON_SEARCH_PATH);
+  return inSchema(found?.[0] ?? undefined);
 }
 
 /** PostgreSQL or MySQL. */

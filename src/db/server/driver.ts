@@ -19,8 +19,6 @@ export type LockName = 'schema' | 'turn';
 
 /** What differs between servers, on one connection. It throws its library's own errors. */
 export interface Driver {
-  /** The library's connection. */
-  readonly native: unknown;
   /** The server's number for the session. Behind a pooler, that of the latest loan. */
   readonly sessionId: number;
   /** Whether a pooler stands before the server, so that each transaction may get another session. */

@@ -54,7 +54,7 @@ function adviceFor(trouble: Trouble, { user, passwordVariable }: ServerAddress):
     case 'tls':
       return [
         'PERMISSION_DENIED',
-        "TLS takes ?sslmode=verify-full, a certificate that names the URL's host and, for a private CA, &sslrootcert=FILE",
+        "TLS takes ?sslmode=verify-full, a certificate that names the URL's host and, for a private CA such as most hosted databases have, &sslrootcert=FILE",
       ];
     case 'storage':
       return ['DATABASE_ERROR', "check the server's free space and memory, then run the command again"];

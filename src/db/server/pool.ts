@@ -9,17 +9,28 @@ const MAX_CONNECTIONS = SERVER_LOANS + 4;
 const MAX_IDLE_MS = (QUIET_CLIENT_SECONDS - 10) * 1000;
 const CLOSE_PATIENCE_MS = 5000;
 
-/** Lends each connection to one caller at a time, and opens them as they are needed. */
+/**
+ * Gives each connection to one caller at a time, and opens them as they are needed. The drivers' pools own their
+ * sockets, which `Connection` must watch and cut. A general pool such as tarn would need most of this around it:
+ * failing every waiter at once in an outage, dropping idle connections after a loss, and a close that can't hang.
+ */
 export class Pool {
   private readonly idle: { connection: Connection; timer: NodeJS.Timeout }[] = [];
-  private readonly lent = new Set<Connection>();
+  private readonly inUse = new Set<Connection>();
   private readonly waiting: { resolve(): void; reject(error: unknown): void }[] = [];
   /** Callers that hold a connection, or are opening one. */
   private borrowers = 0;
   private readonly emptied = new AbortController();
   private closing: Promise<void> | undefined;
 
-  constructor(private readonly server: Server) {}
+  private constructor(private readonly server: Server) {}
+
+  /** Connects once, so that a wrong address or password is told now. */
+  static async open(server: Server): Promise<Pool> {
+    const pool = new Pool(server);
+    pool.giveBack(await pool.borrow());
+    return pool;
+  }
 
   async use<Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> {
     const connection = await this.borrow();
@@ -39,18 +50,18 @@ export class Pool {
     try {
       const connection = this.takeIdle() ?? (await Connection.open(this.server));
       connection.setIdle(false);
-      this.lent.add(connection);
+      this.inUse.add(connection);
       return connection;
     } catch (error) {
       // Each would otherwise wait out a timeout of its own, one after another.
-      if (this.lent.size === 0) for (const { reject } of this.waiting.splice(0)) reject(error);
+      if (this.inUse.size === 0) for (const { reject } of this.waiting.splice(0)) reject(error);
       this.leave();
       throw error;
     }
   }
 
   giveBack(connection: Connection): void {
-    this.lent.delete(connection);
+    this.inUse.delete(connection);
     if (connection.usable) {
       connection.setIdle(true);
       this.idle.push({ connection, timer: setTimeout(() => void connection.close(), MAX_IDLE_MS).unref() });
@@ -65,7 +76,7 @@ export class Pool {
   close(): Promise<void> {
     this.closing ??= (async (): Promise<void> => {
       if (this.borrowers > 0) await systemClock.sleep(CLOSE_PATIENCE_MS, this.emptied.signal);
-      for (const connection of this.lent) connection.destroy('the connection was closed');
+      for (const connection of this.inUse) connection.destroy('the connection was closed');
       await Promise.all(
         this.idle.splice(0).map(({ connection, timer }) => {
           clearTimeout(timer);

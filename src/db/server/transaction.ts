@@ -78,10 +78,6 @@ export class ServerTransaction extends ServerSql implements Transaction {
     super(dialect, schema, clock);
   }
 
-  get connection(): unknown {
-    return this.session.driver.native;
-  }
-
   async call<Result>(request: (driver: Driver) => Promise<Result>): Promise<Result> {
     if (this.over !== undefined) throw this.over;
     try {

@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import Driver from 'better-sqlite3';
 import { messageOf, RmqtxError } from '../../model/errors.js';
 import type { Clock } from '../../util/clock.js';
+import { bytesAsText } from '../cells.js';
 import type {
   Database,
   DatabaseOptions,
@@ -52,10 +53,20 @@ export async function openSqlite(
   return database;
 }
 
+function streamedRow(row: unknown): TextRow {
+  return textRow((row as unknown[]).map((cell) => (Buffer.isBuffer(cell) ? bytesAsText(cell) : cell)));
+}
+
+function fileAt(path: string): string | undefined {
+  const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
+  return stats && `${stats.dev}:${stats.ino}`;
+}
+
 class SqliteDatabase implements Database {
   readonly dialect = DIALECTS.sqlite;
   readonly location: string;
   readonly schema = undefined;
+  private readonly file: string | undefined;
   private readonly direct: SqliteSql;
   private readonly inTransaction: SqliteSql;
   private lastInLine: Promise<unknown> = Promise.resolve();
@@ -65,6 +76,7 @@ class SqliteDatabase implements Database {
     private readonly clock: Clock,
   ) {
     this.location = connection.name;
+    this.file = fileAt(this.location);
     this.direct = new SqliteSql(connection, clock, false);
     this.inTransaction = new SqliteSql(connection, clock, true);
   }
@@ -147,10 +159,10 @@ class SqliteDatabase implements Database {
       return { rows, first: rows.next() };
     });
     if (first.done) return;
-    let batch = [textRow(first.value)];
+    let batch = [streamedRow(first.value)];
     try {
       for (const row of rows) {
-        if (batch.push(textRow(row)) < STREAM_BATCH) continue;
+        if (batch.push(streamedRow(row)) < STREAM_BATCH) continue;
         yield batch;
         batch = [];
       }
@@ -176,6 +188,16 @@ class SqliteDatabase implements Database {
   }
 
   private async whenUnlocked<Result>(work: () => Promise<Result>): Promise<Result> {
+    // The connection would go on with a file that nobody else can open.
+    if (fileAt(this.location) !== this.file) {
+      throw new RmqtxError(
+        'LEDGER_FORMAT',
+        `${this.location} has been replaced, moved or deleted since it was opened`,
+        {
+          hint: 'restart this command; stop every rmqtx before you restore a backup',
+        },
+      );
+    }
     const giveUpMs = this.clock.elapsedMs() + LOCK_PATIENCE_MS;
     for (;;) {
       try {

@@ -30,7 +30,7 @@ export class SqliteSql implements Transaction {
   private readonly userStatements = new WeakMap<UserStatement, Driver.Statement>();
 
   constructor(
-    readonly connection: Driver.Database,
+    private readonly connection: Driver.Database,
     private readonly clock: Clock,
     private readonly needsTransaction: boolean,
   ) {}

@@ -1,5 +1,4 @@
 import type { Direct } from '../../broker/cluster.js';
-import type { Producer } from '../../broker/producer.js';
 import { asRmqtxError, hasCode, RmqtxError } from '../../model/errors.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import { validateTopic } from '../../model/validate.js';
@@ -24,7 +23,6 @@ export class Routes {
   private readonly known = new Map<string, { route: Route; untilMs: number }>();
 
   constructor(
-    private readonly producer: Producer,
     private readonly direct: Direct,
     private readonly outbox: Outbox,
     private readonly clock: Clock,
@@ -55,7 +53,7 @@ export class Routes {
     let live: readonly Queue[];
     try {
       validateTopic(topic);
-      live = await this.producer.queues(topic);
+      live = await this.direct.producer.queues(topic);
     } catch (error) {
       // A wrong secret is no row's fault.
       if (hasCode(error, 'PERMISSION_DENIED')) throw error;

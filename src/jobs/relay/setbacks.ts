@@ -1,13 +1,18 @@
-import { hasCode } from '../../model/errors.js';
-import type { RowFailure } from '../../store/outbox/outbox.js';
+import { hasCode, type RmqtxError } from '../../model/errors.js';
+import type { OutboxRow, RowFailure } from '../../store/outbox/outbox.js';
 import { backoffAfter, type RetryOptions } from '../../util/backoff.js';
-import type { Unsent } from './publish.js';
+
+export interface Unsent {
+  readonly row: OutboxRow;
+  readonly kind: 'busy' | 'refused' | 'uncertain';
+  readonly error: RmqtxError;
+}
 
 const BUSY_WAIT_MS = 200;
 const OUTAGE_WAIT_MS = { min: 1000, max: 15_000 };
 
 /** Whether the broker, and not the row, is at fault: it is down, silent or can't write. */
-export function isBrokerAway({ kind, error }: Unsent): boolean {
+export function isBrokerAway({ kind, error }: Omit<Unsent, 'row'>): boolean {
   return kind === 'uncertain' || (kind === 'refused' && hasCode(error, 'BROKER_UNREACHABLE', 'BROKER_ERROR'));
 }
 

@@ -3,7 +3,8 @@ import type { Database } from '../../db/database.js';
 import { openDatabase } from '../../db/open.js';
 import { hasCode } from '../../model/errors.js';
 import { type Clock, systemClock } from '../../util/clock.js';
-import { migrate, noLedger } from '../migrate.js';
+import { migrate, noLedger, readMeta } from '../migrate.js';
+import { FORMAT } from '../schema.js';
 import { Catalog } from './catalog.js';
 import { Events } from './events.js';
 import { Writer } from './writer.js';
@@ -16,19 +17,37 @@ export interface Ledger {
   readonly group: string;
   /** Whether opening it created it. */
   readonly created: boolean;
+  /** Whether opening it brought it from an older format. */
+  readonly upgraded: boolean;
   readonly db: Database;
   readonly catalog: Catalog;
   readonly events: Events;
   readonly writer: Writer;
 }
 
-export async function ledgerOn(db: Database, create: boolean, clock: Clock): Promise<Ledger> {
-  const { id, created } = await migrate(db, create);
+/** With `create`, the ledger is made or upgraded now. Otherwise an older one is upgraded by its first write. */
+export async function ledgerOn(given: Database, create: boolean, clock: Clock): Promise<Ledger> {
+  const found = await readMeta(given);
+  const { id, created } =
+    found && (found.format === FORMAT || !create)
+      ? { ...found, created: false }
+      : await migrate(given, create);
+  const isOld = found !== undefined && found.format < FORMAT;
+  const db = isOld && !create ? await (await import('../format-1.js')).upgradedOnWrite(given) : given;
   const catalog = new Catalog(db);
   await catalog.refresh();
   const events = new Events(db, catalog);
   const group = `rmqtx-${id.toLowerCase()}`;
-  return { id, group, created, db, catalog, events, writer: new Writer(db, events, clock) };
+  return {
+    id,
+    group,
+    created,
+    upgraded: isOld && create,
+    db,
+    catalog,
+    events,
+    writer: new Writer(db, events, clock),
+  };
 }
 
 export interface LedgerPlace {

@@ -16,17 +16,17 @@ export class OutboxClaim {
     const { db, outbox, relayId } = this;
     const nowMs = await db.nowMs();
     const [found] = await db.rows<[string, number]>(
-      'SELECT relay_id, claim_ms FROM rmqtx_outbox_claims WHERE outbox = ?',
+      'SELECT relay_id, expires_ms FROM rmqtx_outbox_claims WHERE outbox = ?',
       [outbox],
     );
     if (found === undefined) {
-      const columns = ['outbox', 'relay_id', 'claim_ms'];
+      const columns = ['outbox', 'relay_id', 'expires_ms'];
       const values = [outbox, relayId, nowMs + CLAIM_MS];
       return (await db.insert({ table: 'rmqtx_outbox_claims', columns, values, skipExisting: true })) === 1;
     }
     if (found[0] !== relayId && found[1] >= nowMs) return false;
     const update =
-      'UPDATE rmqtx_outbox_claims SET relay_id = ?, claim_ms = ? WHERE outbox = ? AND relay_id = ? AND claim_ms = ?';
+      'UPDATE rmqtx_outbox_claims SET relay_id = ?, expires_ms = ? WHERE outbox = ? AND relay_id = ? AND expires_ms = ?';
     return (await db.run(update, [relayId, nowMs + CLAIM_MS, outbox, ...found])) === 1;
   }
 
@@ -34,7 +34,7 @@ export class OutboxClaim {
   async renew(tx: Sql): Promise<boolean> {
     const params = [this.outbox, this.relayId];
     const mine = 'WHERE outbox = ? AND relay_id = ?';
-    await tx.run(`UPDATE rmqtx_outbox_claims SET claim_ms = ? ${mine}`, [
+    await tx.run(`UPDATE rmqtx_outbox_claims SET expires_ms = ? ${mine}`, [
       (await tx.nowMs()) + CLAIM_MS,
       ...params,
     ]);
@@ -43,7 +43,7 @@ export class OutboxClaim {
   }
 
   async release(): Promise<void> {
-    const update = 'UPDATE rmqtx_outbox_claims SET claim_ms = 0 WHERE outbox = ? AND relay_id = ?';
+    const update = 'UPDATE rmqtx_outbox_claims SET expires_ms = 0 WHERE outbox = ? AND relay_id = ?';
     await this.db.run(update, [this.outbox, this.relayId]);
   }
 }

@@ -1,14 +1,20 @@
+import { hexIn, readable } from '../../db/cells.js';
 import type { Database, Sql } from '../../db/database.js';
-import { hasCode, RmqtxError } from '../../model/errors.js';
+import { hasCode, quote, RmqtxError } from '../../model/errors.js';
 import { contentDigest } from '../../model/event.js';
 import { MAX_BODY_BYTES } from '../../model/validate.js';
 import { chunks, groupBy } from '../../util/collections.js';
+import { exists } from '../schema-steps.js';
 import { ensureOutboxTables } from './schema.js';
-import { type OutboxShape, type OutboxSql, outboxSql } from './shape.js';
+import { canRollBack, type OutboxShape, type OutboxSql, outboxSql } from './shape.js';
 
 export interface OutboxRow {
+  /** The id as SQL gives it, by which the row is found again. It differs from `id` only for bytes. */
+  readonly ref: string;
   readonly id: string;
   readonly bizId: string | null;
+  /** The business id, or else the id, as SQL gives it. */
+  readonly orderRef: string;
   readonly topic: string;
   readonly key: string | null;
   readonly tag: string | null;
@@ -51,80 +57,115 @@ const INLINE_BYTES = 8 * 1024;
 const BATCH_BYTES = 32 * 1024 * 1024;
 const PAGE = 1000;
 /** What fits the column. Longer business ids that start alike back off together. */
-const LANE_CHARS = 128;
+const ORDER_KEY_CHARS = 128;
+const MAX_STATUSES = 20;
+const UNDO = Symbol('undo');
 
-/** Rows of one lane are sent in order. A row without a business id is alone in its lane. */
-export function laneOf({ bizId, id }: OutboxRow): string {
+/** Rows with one order key are sent in order. A row without a business id keeps no order with others. */
+export function orderKeyOf({ bizId, id }: OutboxRow): string {
   return bizId ?? id;
+}
+
+/** Every `ref` that could read as this id. */
+function refsFor(id: string): string[] {
+  return [id, `\\x${id.replaceAll('-', '').toLowerCase()}`, `\\x${Buffer.from(id).toString('hex')}`];
+}
+
+function idOfName(name: string): number {
+  return contentDigest({ body: Buffer.from(name) });
 }
 
 /** The user's table of messages to publish. */
 export class Outbox {
+  readonly name: string;
   /** Stands for it in the rmqtx_outbox tables, since MySQL can't index two names together. */
   readonly id: number;
 
   private constructor(
     readonly db: Database,
-    readonly name: string,
     private readonly sql: OutboxSql,
-    private readonly topic: string | undefined,
+    private readonly shape: OutboxShape,
   ) {
-    this.id = contentDigest({ body: Buffer.from(name) });
+    this.name = sql.name;
+    this.id = idOfName(sql.name);
   }
 
-  /** Checks the table and its columns, then adds the relay's own tables if they are missing. */
+  /** Checks the table and its columns. It changes nothing. */
   static async open(db: Database, shape: OutboxShape): Promise<Outbox> {
-    const { table = 'message_record' } = shape;
-    const outbox = new Outbox(db, table.toLowerCase(), outboxSql(shape, db.dialect.name), shape.topic);
-    const { status, waiting, sent, failed } = outbox.sql;
     try {
-      await db.rows(outbox.select(`1 = 0 AND ${status} IN (${waiting}, ${sent}, ${failed})`, 1));
+      const outbox = new Outbox(db, await outboxSql(db, shape), shape);
+      const { status, waiting, sent, parked = sent } = outbox.sql;
+      await db.rows(outbox.select(`1 = 0 AND ${status} IN (${waiting}, ${sent}, ${parked})`, 1));
+      return outbox;
     } catch (cause) {
       if (!hasCode(cause, 'DATABASE_ERROR')) throw cause;
+      const table = shape.table ?? 'message_record';
       throw new RmqtxError(
         'BAD_INPUT',
         `cannot read ${table} in ${db.location} as an outbox: ${cause.message}`,
         {
-          hint: 'it needs id, biz_id, topic, content, status and retry_count; name others with --table and --column biz_id=order_no',
+          hint: 'it needs id, biz_id, topic, content, status and retry_count; name others with --table, --column biz_id=order_no and --statuses',
           cause,
         },
       );
     }
-    await ensureOutboxTables(db);
-    return outbox;
+  }
+
+  /** Adds or upgrades the relay's own tables, which everything but `parked` needs. */
+  async ensureTables(): Promise<void> {
+    await ensureOutboxTables(this.db);
+    // Format 1 went by the name as it was typed.
+    const typed = idOfName(this.shape.table?.toLowerCase() ?? this.name);
+    if (typed === this.id) return;
+    for (const table of ['rmqtx_outbox_routes', 'rmqtx_outbox_reasons']) {
+      if ((await this.db.rows(`SELECT 1 FROM ${table} WHERE outbox = ? LIMIT 1`, [this.id])).length > 0)
+        continue;
+      await this.db.run(`UPDATE ${table} SET outbox = ? WHERE outbox = ?`, [this.id, typed]);
+    }
   }
 
   /**
-   * The first rows that may go: those whose business id has no row that is parked or backing off. It always
-   * looks from the start, since a row with a lower id can commit later.
+   * The first rows that may go: those whose business id has no row that is parked, backing off or in an unknown
+   * status. It always looks from the start, since a row with a lower id can commit later.
    */
   async waiting(count: number, nowMs: number): Promise<OutboxRow[]> {
-    const { table, status, waiting, failed, bizId, text } = this.sql;
-    const parked = `SELECT p.${bizId} FROM ${table} p WHERE p.${status} = ${failed}`;
-    // PostgreSQL rereads a long NOT IN list for each row; the others do that for NOT EXISTS without an index.
-    const noneParked =
-      this.db.dialect.name === 'postgres'
-        ? `NOT EXISTS (${parked} AND p.${bizId} = ${table}.${bizId})`
-        : `(${bizId} IS NULL OR ${bizId} NOT IN (${parked} AND p.${bizId} IS NOT NULL))`;
-    const lane = this.asName(`SUBSTR(COALESCE(${text.bizId}, ${text.id}), 1, ${LANE_CHARS})`);
-    const free = `${status} = ${waiting} AND ${noneParked}
-      AND NOT EXISTS (SELECT 1 FROM rmqtx_outbox_backoffs b WHERE b.outbox = ? AND b.lane = ${lane} AND b.due_ms > ?)`;
+    const { table, status, waiting, parked, bizId, text, others } = this.sql;
+    const notHeldBy = (condition: string): string => {
+      const holders = `SELECT p.${bizId} FROM ${table} p WHERE ${condition}`;
+      // PostgreSQL rereads a long NOT IN list for each row; the others do that for NOT EXISTS without an index.
+      return this.db.dialect.name === 'postgres'
+        ? `NOT EXISTS (${holders} AND p.${bizId} = ${table}.${bizId})`
+        : `(${bizId} IS NULL OR ${bizId} NOT IN (${holders} AND p.${bizId} IS NOT NULL))`;
+    };
+    const orderKey = this.asName(`SUBSTR(COALESCE(${text('biz_id')}, ${text('id')}), 1, ${ORDER_KEY_CHARS})`);
+    const conditions = [
+      `${status} = ${waiting}`,
+      ...others(`p.${status}`).map(notHeldBy),
+      ...(parked === undefined ? [`NOT (${this.isParked()})`, notHeldBy(this.isParked('p'))] : []),
+      `NOT EXISTS (SELECT 1 FROM rmqtx_outbox_backoffs b WHERE b.outbox = ? AND b.order_key = ${orderKey} AND b.due_ms > ?)`,
+    ];
     const rows: OutboxRow[] = [];
     let total = 0;
-    for (const selected of await this.db.rows<Selected>(this.select(free, count), [this.id, nowMs])) {
-      const [id, bizId, topic, key, tag, tries, bytes, inline] = selected;
-      if (id === null)
+    for (const selected of await this.db.rows<Selected>(this.select(conditions.join(' AND '), count), [
+      this.id,
+      nowMs,
+    ])) {
+      const [ref, bizRef, topic, key, tag, tries, bytes, inline] = selected;
+      if (ref === null) {
         throw new RmqtxError('BAD_INPUT', `a row of ${this.name} has no id`, {
           hint: 'give each row a unique id',
         });
+      }
       const bodyBytes = bytes ?? 0;
-      const body = bodyBytes > INLINE_BYTES && bodyBytes <= MAX_BODY_BYTES ? await this.bodyOf(id) : inline;
+      const body = bodyBytes > INLINE_BYTES && bodyBytes <= MAX_BODY_BYTES ? await this.bodyOf(ref) : inline;
       rows.push({
-        id,
-        bizId,
-        topic: this.topic ?? topic ?? '',
-        key,
-        tag,
+        ref,
+        id: readable(ref),
+        bizId: bizRef && readable(bizRef),
+        orderRef: bizRef ?? ref,
+        topic: this.shape.topic ?? readable(topic ?? ''),
+        key: key && readable(key),
+        tag: tag && readable(tag),
         tries: Number(tries),
         bodyBytes,
         body,
@@ -135,45 +176,85 @@ export class Outbox {
     return rows;
   }
 
-  /** Returns how many rows it marked. */
-  async markSent(tx: Sql, rows: readonly OutboxRow[]): Promise<number> {
-    if (rows.length === 0) return 0;
-    const { table, status, sent, id } = this.sql;
-    return tx.run(`UPDATE ${table} SET ${status} = ${sent} WHERE ${id} IN (?)`, [rows.map((row) => row.id)]);
+  /** Tries each mark on a waiting row, and takes it back. A row that was sent but not marked would go out again. */
+  async requireMarkable({ ref, id }: OutboxRow): Promise<void> {
+    const { table, status, waiting, sent, parked, retryCount } = this.sql;
+    // Without a rollback, the trial would stay.
+    if (!(await canRollBack(this.db, table))) return;
+    for (const value of parked === undefined ? [sent] : [sent, parked]) {
+      const problem = await this.db
+        .transaction(async (tx) => {
+          const isUntouched = async (): Promise<boolean> =>
+            (await this.find(tx, '1', [ref], `AND ${status} = ${waiting}`)).length > 0;
+          const marked = await this.update(tx, `${status} = ${value}, ${retryCount} = ${retryCount}`, [ref]);
+          throw marked > 0 && !(await isUntouched())
+            ? UNDO
+            : new RmqtxError('DATABASE_ERROR', 'the update changed no row');
+        })
+        .catch((error: unknown) => error);
+      if (problem === UNDO) continue;
+      if (!hasCode(problem, 'DATABASE_ERROR')) throw problem;
+      throw new RmqtxError(
+        'BAD_INPUT',
+        `row ${quote(id)} of ${this.name} cannot be marked ${value}: ${problem.message}`,
+        {
+          hint:
+            value === sent
+              ? 'nothing was sent; check --statuses, that the id column has a type, and that no trigger or policy blocks the update'
+              : 'nothing was sent; if the column has no value for a parked row, give --statuses only two',
+        },
+      );
+    }
   }
 
-  async markFailed(tx: Sql, failures: readonly RowFailure[]): Promise<void> {
-    const { table, status, waiting, failed, retryCount, id } = this.sql;
-    const nowMs = await tx.nowMs();
+  /** Returns how many rows it marked. */
+  markSent(tx: Sql, refs: readonly string[]): Promise<number> {
+    return this.update(tx, `${this.sql.status} = ${this.sql.sent}`, refs);
+  }
+
+  /** For rows that the broker has lost. Returns how many of them are still in the table. */
+  markWaiting(tx: Sql, refs: readonly string[]): Promise<number> {
+    const { status, waiting, sent } = this.sql;
+    return this.update(tx, `${status} = ${waiting}`, refs, `AND ${status} = ${sent}`);
+  }
+
+  /** The `ref` of each of these ids that is waiting. */
+  async waitingAmong(ids: readonly string[]): Promise<string[]> {
+    const { table, status, waiting, text } = this.sql;
+    const refs: string[] = [];
+    for (const some of chunks(ids, 5 * PAGE)) {
+      const query = `SELECT ${text('id')} FROM ${table} WHERE ${status} = ${waiting} AND ${text('id')} IN (?)`;
+      refs.push(...(await this.db.rows<[string]>(query, [some.flatMap(refsFor)])).flat());
+    }
+    return refs;
+  }
+
+  async markFailed(tx: Sql, failures: readonly RowFailure[], nowMs: number): Promise<void> {
+    const { status, waiting, parked = waiting, retryCount } = this.sql;
     await tx.run('DELETE FROM rmqtx_outbox_backoffs WHERE outbox = ? AND due_ms <= ?', [this.id, nowMs]);
     if (failures.length === 0) return;
-    const idsOf = (some: readonly RowFailure[]): string[] => some.map(({ row }) => row.id);
+    const refsOf = (some: readonly RowFailure[]): string[] => some.map(({ row }) => row.ref);
     const counted = failures.filter(({ row, tries }) => tries !== row.tries);
     const changeFor = ({ tries, waitMs }: RowFailure): string =>
-      `${retryCount} = ${tries}${waitMs === undefined ? `, ${status} = ${failed}` : ''}`;
+      `${retryCount} = ${tries}${waitMs === undefined ? `, ${status} = ${parked}` : ''}`;
     for (const [change, some] of groupBy(counted, changeFor)) {
-      await tx.run(`UPDATE ${table} SET ${change} WHERE ${id} IN (?) AND ${status} = ${waiting}`, [
-        idsOf(some),
-      ]);
+      await this.update(tx, change, refsOf(some), `AND ${status} = ${waiting}`);
     }
     const shared = { outbox: this.id };
-    const backoffs = failures.flatMap(({ row, waitMs }) =>
-      waitMs === undefined ? [] : [[...laneOf(row)].slice(0, LANE_CHARS).join(''), nowMs + waitMs],
+    await tx.insert({
+      table: 'rmqtx_outbox_backoffs',
+      shared,
+      columns: ['order_key', 'due_ms'],
+      values: failures.flatMap(({ row, waitMs }) =>
+        waitMs === undefined ? [] : [[...row.orderRef].slice(0, ORDER_KEY_CHARS).join(''), nowMs + waitMs],
+      ),
+      skipExisting: true,
+    });
+    if (counted.length === 0) return;
+    await this.forgetReasons(tx, refsOf(counted));
+    const values = counted.flatMap(({ row, reason, waitMs }) =>
+      waitMs === undefined ? [row.ref, reason] : [],
     );
-    if (backoffs.length > 0) {
-      const columns = ['lane', 'due_ms'];
-      await tx.insert({
-        table: 'rmqtx_outbox_backoffs',
-        shared,
-        columns,
-        values: backoffs,
-        skipExisting: true,
-      });
-    }
-    const parked = failures.filter(({ waitMs }) => waitMs === undefined);
-    if (parked.length === 0) return;
-    await this.forget(tx, idsOf(parked));
-    const values = parked.flatMap(({ row, reason }) => [row.id, reason]);
     await tx.insert({ table: 'rmqtx_outbox_reasons', shared, columns: ['row_id', 'reason'], values });
   }
 
@@ -182,26 +263,36 @@ export class Outbox {
     return (await this.db.rows(query, [this.id, nowMs])).length > 0;
   }
 
-  async count(state: 'waiting' | 'failed'): Promise<number> {
-    const { table, status } = this.sql;
-    const [[count] = [0]] = await this.db.rows<[number]>(
-      `SELECT COUNT(*) FROM ${table} WHERE ${status} = ${this.sql[state]}`,
-    );
-    return count;
+  async count(state: 'waiting' | 'parked'): Promise<number> {
+    const { table, status, waiting } = this.sql;
+    const condition =
+      state === 'parked' ? this.isParked() : `${status} = ${waiting} AND NOT (${this.isParked()})`;
+    return (await this.db.rows<[number]>(`SELECT COUNT(*) FROM ${table} WHERE ${condition}`))[0]?.[0] ?? 0;
+  }
+
+  /** How many rows are in each status that means nothing to the relay. */
+  async unknownStatuses(): Promise<Map<string | null, number>> {
+    const { table, status, parked, text, others } = this.sql;
+    const counts = new Map<string | null, number>();
+    const notParked = parked === undefined ? '' : `AND (${status} IS NULL OR ${status} <> ${parked})`;
+    for (const condition of others(status)) {
+      const query = `SELECT ${text('status')}, COUNT(*) FROM ${table} WHERE ${condition} ${notParked} GROUP BY 1 LIMIT ${MAX_STATUSES}`;
+      for (const [value, count] of await this.db.rows<[Text, number]>(query))
+        counts.set(value && readable(value), count);
+    }
+    return counts;
   }
 
   async *parked(): AsyncGenerator<ParkedRow[]> {
-    const { table, status, failed, retryCount, id, text } = this.sql;
-    const reason = `SELECT reason FROM rmqtx_outbox_reasons f WHERE f.outbox = `;
-    const pieces = [
-      `SELECT m.row_id, m.biz_id, m.tries, (${reason}`,
-      ` AND f.row_id = ${this.asName('m.row_id')}) FROM (SELECT ${id} AS place, ${text.id} AS row_id, ${text.bizId} AS biz_id, ${retryCount} AS tries
-        FROM ${table} WHERE ${status} = ${failed}) m ORDER BY m.place`,
-    ];
-    for await (const rows of this.db.stream({ pieces, names: ['outbox'] }, [this.id])) {
+    const { table, parked, retryCount, id, text } = this.sql;
+    const hasReasons = await exists(this.db, 'rmqtx_outbox_reasons');
+    if (!hasReasons && parked === undefined) return;
+    const query = `SELECT ${text('id')}, ${text('biz_id')}, ${retryCount}, (${hasReasons ? this.reasonOf(table) : 'NULL'})
+      FROM ${table} WHERE ${this.isParked()} ORDER BY ${table}.${id}`;
+    for await (const rows of this.db.stream({ pieces: [query], names: [] }, [])) {
       yield rows.map(([id, bizId = null, tries, reason = null]) => ({
-        id: id as string,
-        bizId,
+        id: readable(id ?? ''),
+        bizId: bizId && readable(bizId),
         tries: Number(tries),
         reason,
       }));
@@ -210,21 +301,33 @@ export class Outbox {
 
   /** Gives parked rows, or all of them, a fresh set of tries. Returns how many there were. */
   retryParked(ids?: readonly string[]): Promise<number> {
-    const { table, status, waiting, failed, retryCount, text } = this.sql;
-    const update = `UPDATE ${table} SET ${status} = ${waiting}, ${retryCount} = 0 WHERE ${status} = ${failed}`;
+    const { table, status, waiting, retryCount, text } = this.sql;
+    const update = `UPDATE ${table} SET ${status} = ${waiting}, ${retryCount} = 0 WHERE ${this.isParked()}`;
     return this.db.transaction(async (tx) => {
-      if (ids === undefined) {
-        await tx.run('DELETE FROM rmqtx_outbox_reasons WHERE outbox = ?', [this.id]);
-        return tx.run(update);
-      }
       let count = 0;
-      for (const some of chunks(ids, PAGE)) {
-        await this.forget(tx, some);
+      if (ids === undefined) {
+        count = await tx.run(update);
+        await tx.run('DELETE FROM rmqtx_outbox_reasons WHERE outbox = ?', [this.id]);
+      }
+      for (const refs of chunks(ids?.flatMap(refsFor) ?? [], PAGE)) {
         // As text, since a database would read `7x` as 7 or refuse it.
-        count += await tx.run(`${update} AND ${text.id} IN (?)`, [some]);
+        count += await tx.run(`${update} AND ${text('id')} IN (?)`, [refs]);
+        await this.forgetReasons(tx, refs);
       }
       return count;
     });
+  }
+
+  /** Where the status has no value for it, a row is parked while it has a reason. */
+  private isParked(alias = this.sql.table): string {
+    const { status, waiting, parked, retryCount } = this.sql;
+    if (parked !== undefined) return `${alias}.${status} = ${parked}`;
+    return `${alias}.${status} = ${waiting} AND COALESCE(${alias}.${retryCount}, 0) > 0 AND EXISTS (${this.reasonOf(alias)})`;
+  }
+
+  private reasonOf(alias: string): string {
+    const ref = this.asName(this.sql.text('id', alias));
+    return `SELECT reason FROM rmqtx_outbox_reasons f WHERE f.outbox = ${this.id} AND f.row_id = ${ref}`;
   }
 
   /** MySQL keeps our names as bytes, and uses their index only to compare them with bytes. */
@@ -232,22 +335,40 @@ export class Outbox {
     return this.db.dialect.name === 'mysql' ? `CAST(${text} AS BINARY)` : text;
   }
 
-  private forget(tx: Sql, ids: readonly string[]): Promise<number> {
-    return tx.run('DELETE FROM rmqtx_outbox_reasons WHERE outbox = ? AND row_id IN (?)', [this.id, ids]);
+  private forgetReasons(tx: Sql, refs: readonly string[]): Promise<number> {
+    return tx.run('DELETE FROM rmqtx_outbox_reasons WHERE outbox = ? AND row_id IN (?)', [this.id, refs]);
+  }
+
+  /** A condition on the id column that its index serves. PostgreSQL reads bytes from their text by itself. */
+  private among(refs: readonly string[]): [sql: string, params: string[][]] {
+    const { id } = this.sql;
+    const bytes = this.db.dialect.name === 'postgres' ? [] : refs.flatMap((ref) => hexIn(ref) ?? []);
+    if (bytes.length === 0) return [`${id} IN (?)`, [refs as string[]]];
+    return [`(${id} IN (?) OR ${id} IN (${bytes.map((hex) => `X'${hex}'`).join()}))`, [refs as string[]]];
+  }
+
+  private async update(tx: Sql, change: string, refs: readonly string[], rest = ''): Promise<number> {
+    if (refs.length === 0) return 0;
+    const [condition, params] = this.among(refs);
+    return tx.run(`UPDATE ${this.sql.table} SET ${change} WHERE ${condition} ${rest}`, params);
+  }
+
+  private find<Cell>(sql: Sql, cell: string, refs: readonly string[], rest = ''): Promise<[Cell][]> {
+    const [condition, params] = this.among(refs);
+    return sql.rows(`SELECT ${cell} FROM ${this.sql.table} WHERE ${condition} ${rest}`, params);
   }
 
   private select(condition: string, count: number): string {
     const { table, text, retryCount, body, bodyBytes, order } = this.sql;
-    return `SELECT ${text.id} AS rmqtx_id, ${text.bizId} AS rmqtx_biz_id, ${text.topic} AS rmqtx_topic, ${text.key} AS rmqtx_key,
-      ${text.tag} AS rmqtx_tag, COALESCE(${retryCount}, 0), ${bodyBytes}, CASE WHEN ${bodyBytes} <= ${INLINE_BYTES} THEN ${body} END
-      FROM ${table} WHERE ${condition} ORDER BY ${order} LIMIT ${count}`;
+    // Without names of their own, ORDER BY would take these for the columns.
+    const texts = (['id', 'biz_id', 'topic', 'key', 'tag'] as const).map(
+      (role) => `${text(role)} AS rmqtx_${role}`,
+    );
+    return `SELECT ${texts.join()}, COALESCE(${retryCount}, 0), ${bodyBytes},
+      CASE WHEN ${bodyBytes} <= ${INLINE_BYTES} THEN ${body} END FROM ${table} WHERE ${condition} ORDER BY ${order} LIMIT ${count}`;
   }
 
-  private async bodyOf(rowId: string): Promise<Buffer | null> {
-    const { table, body, id } = this.sql;
-    const [row] = await this.db.rows<[Buffer | null]>(`SELECT ${body} FROM ${table} WHERE ${id} IN (?)`, [
-      [rowId],
-    ]);
-    return row?.[0] ?? null;
+  private async bodyOf(ref: string): Promise<Buffer | null> {
+    return (await this.find<Buffer | null>(this.db, this.sql.body, [ref]))[0]?.[0] ?? null;
   }
 }

@@ -6,7 +6,7 @@ import { Window } from '../../../src/jobs/send/window.js';
 import { RmqtxError } from '../../../src/model/errors.js';
 
 test('the slots of business ids never change', () => {
-  expect(['order-1', 'order-2', '订单', ''].map((lane) => slotOf(lane, 1000))).toMatchInlineSnapshot(`
+  expect(['order-1', 'order-2', '订单', ''].map((order) => slotOf(order, 1000))).toMatchInlineSnapshot(`
     [
       516,
       880,
@@ -16,18 +16,19 @@ test('the slots of business ids never change', () => {
   `);
 });
 
-test('whatever order the answers come in, a lane goes one row at a time and stops at its first failure', async () => {
+test('whatever order the answers come in, a business id goes one row at a time and stops at its first failure', async () => {
   const plan = fc.record({
-    lane: fc.constantFrom('a', 'b', 'c'),
+    order: fc.constantFrom('a', 'b', 'c'),
     kind: fc.constantFrom('stored', 'stored', 'stored', 'busy', 'uncertain'),
   });
   const property = fc.asyncProperty(
     fc.scheduler(),
     fc.array(plan, { maxLength: 30 }),
     async (scheduler, plans) => {
-      const rows = plans.map(({ lane }, id) => ({
+      const rows = plans.map(({ order }, id) => ({
+        ref: String(id),
         id: String(id),
-        bizId: lane,
+        bizId: order,
         topic: 'T',
         key: null,
         body: Buffer.from('x'),
@@ -47,14 +48,20 @@ test('whatever order the answers come in, a lane goes one row at a time and stop
         window: new Window(2),
         outbox: 'o',
         routes: new Map([['T', [{}, {}]]]),
-        mayStart: () => true,
+        sendBy: { passed: () => false },
+        signal: new AbortController().signal,
       };
       const { sent, unsent } = await scheduler.waitFor(publish(publishing, rows));
-      for (const lane of ['a', 'b', 'c']) {
-        const own = rows.filter(({ bizId }) => bizId === lane);
-        const stop = own.findIndex(({ id }) => plans[id].kind !== 'stored');
-        expect(sent.filter(({ bizId }) => bizId === lane)).toEqual(stop < 0 ? own : own.slice(0, stop));
-        expect(unsent.find(({ row }) => row.bizId === lane)?.row).toBe(own[stop]);
+      for (const order of ['a', 'b', 'c']) {
+        const own = rows.filter(({ bizId }) => bizId === order);
+        const stored = own.filter(({ ref }) => sent.some((each) => each.ref === ref));
+        expect(stored).toEqual(own.slice(0, stored.length));
+        expect(stored.every(({ id }) => plans[id].kind === 'stored')).toBe(true);
+        const stopped = unsent.find(({ row }) => row.bizId === order);
+        expect(stopped?.row).toBe(own[stored.length]);
+        // Only another row's lost answer keeps a sound row back.
+        if (stopped?.kind === 'refused') expect(unsent.some(({ kind }) => kind === 'uncertain')).toBe(true);
+        else if (stopped) expect(stopped.kind).toBe(plans[stopped.row.id].kind);
       }
     },
   );

@@ -34,5 +34,3 @@ export async function listOrRetryParked<Row extends object>(
   await stream.end();
   if (stream.count === 0) note('Nothing is parked.');
 }
-
-export { listOrRetryParked as tendParked };

@@ -1,16 +1,17 @@
 import { expect, test } from 'vitest';
 import type { Loan, LoanTerms } from '../../src/db/database.js';
 import type { Scope } from '../support/cluster.js';
-import { freshDatabase, onEachDatabase } from '../support/databases.js';
+import { freshDatabase, kindOf, type Server } from '../support/databases.js';
 
 const LATE = new Error('too slow');
 const insert = (id: number) => `INSERT INTO orders (id) VALUES (${id})`;
 
-onEachDatabase('a lent connection', (kind) => {
+export function loanCases(server: Server | 'sqlite'): void {
+  const kind = kindOf(server);
   const run = async (connection, sql: string) => connection[kind === 'sqlite' ? 'exec' : 'query'](sql);
 
   async function shop(scope: Scope) {
-    const { open, query } = await freshDatabase(scope, kind);
+    const { open, query } = await freshDatabase(scope, server);
     await query('CREATE TABLE orders (id INT PRIMARY KEY, note VARCHAR(20))');
     const db = await open();
     /** Resolves to the work's error, if it has one. */
@@ -101,7 +102,7 @@ onEachDatabase('a lent connection', (kind) => {
           'SET search_path = nowhere',
         ],
         `SELECT COALESCE(current_setting('app.tenant', true), ''), current_setting('timezone'),
-          (SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()), pg_backend_pid()`,
+          (SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`,
       ],
       mysql: [
         [`SET @tenant = 'a'`, `SET time_zone = '+08:00'`, `DO GET_LOCK(DATABASE(), 0)`, 'SET NAMES latin1'],
@@ -208,4 +209,4 @@ onEachDatabase('a lent connection', (kind) => {
     expect(runs).toBeGreaterThan(2);
     expect(await query('SELECT note FROM orders')).toEqual([['xx'], ['xx']]);
   });
-});
+}
