@@ -135,7 +135,7 @@ class Relay {
   }
 
   private async step(): Promise<'worked' | 'waiting' | 'idle'> {
-    const { outbox, clock } = this.context;
+    const { outbox } = this.context;
     const publishing = this.publishing
       ? await this.keepClaim()
       : await this.holdClaim(() => this.claim.take());
