@@ -91,7 +91,6 @@ describe.concurrent('a stand-in', () => {
     standIn.signal('SIGCONT');
     await standIn.waitFor('"event":"answer"');
     context.expect(answers(standIn)['1'][0]).toMatch(/^unknown/);
-    await standIn.waitFor('"reason":"already-delivered"');
-    context.expect(await service.keys()).toEqual(['0', '1']);
+    context.expect([(await standIn.exit).code, await service.keys()]).toEqual([0, ['0', '1']]);
   });
 });

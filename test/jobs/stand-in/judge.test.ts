@@ -21,7 +21,7 @@ function world(policy = {}) {
     queues: async (topic) => state.brokers.map((broker) => ({ topic, broker, queueId: 0 })),
     dispatched: async () => void state.copies.push(...state.unreadable.splice(0)),
     range: async ({ broker }) => {
-      state.onRange();
+      await state.onRange();
       return { min: state.min, max: state.min + (broker === 'b' ? state.copies.length : 0) };
     },
     pull: async () => ({
@@ -34,7 +34,11 @@ function world(policy = {}) {
   const askTable = async (events) =>
     new Map(events.map(({ key, tag }) => [eventName(key, tag), { keys: [key], reason: reasonOf(key) }]));
   const brokers = { nowMs: async () => NOW_MS };
-  const clock = { nowMs: () => NOW_MS + state.elapsedMs, elapsedMs: () => state.elapsedMs };
+  const clock = {
+    nowMs: () => NOW_MS + state.elapsedMs,
+    elapsedMs: () => state.elapsedMs,
+    sleep: systemClock.turn,
+  };
   const judge = new Judge(
     { topic: 'Orders', keyFrom, reader, brokers, askTable, clock },
     { minAgeMs: 0, ...policy },
@@ -120,15 +124,19 @@ test('nothing is committed until a claim has passed since another producer was s
   expect(await rule(message('order'))).toEqual(['committed']);
 });
 
-test('after a long look, a commit has a new deadline, which a pause uses up', async () => {
+test.for([
+  ['is slow', 1000, false],
+  ['is paused', CLAIM_MS, true],
+])('if a look at the topic %s, in steps of %i ms, its commit is stale: %s', async ([, stepMs, stale]) => {
   const { state, judge } = world();
-  state.onRange = () => {
-    state.elapsedMs = CLAIM_MS;
+  state.onRange = async () => {
+    for (let step = 0; step < 10; step++) {
+      state.elapsedMs += stepMs;
+      await systemClock.turn();
+    }
   };
   const [{ sendBy }] = (await judge.rule([serviceHalf(message('order'), keyFrom)])).values();
-  expect(sendBy.passed()).toBe(false);
-  state.elapsedMs += CLAIM_MS;
-  expect(sendBy.passed()).toBe(true);
+  expect(sendBy.passed()).toBe(stale);
 });
 
 test('a batch is not retired by a message that has only some of its keys', async () => {

@@ -3,16 +3,14 @@ import { CLOCK_MARGIN_MS } from '../../../inspect/topic/times.js';
 import { asRmqtxError } from '../../../model/errors.js';
 import { type Queue, queueName } from '../../../model/queue.js';
 import { CLAIM_MS, CLAIM_USABLE_MS } from '../../../model/state.js';
-import { deadlineIn } from '../../../util/clock.js';
+import { type Clock, type Deadline, deadlineIn } from '../../../util/clock.js';
 import { groupBy } from '../../../util/collections.js';
+import { pollUntil } from '../../../util/retry.js';
 import type { AnswerReason } from '../reasons.js';
 import { contentOf, type Policy, type Service, type ServiceHalf } from './service.js';
 import { eventName, type Ruling, rulingAmong } from './table.js';
 
 type Rulings = Map<ServiceHalf, Ruling>;
-
-/** A longer look is followed by one at what has come since, which gives its commits a new deadline. */
-const QUICK_LOOK_MS = 1000;
 
 /** Works out the answers to halves from the table and the topic. It tells the broker nothing. */
 export class Judge {
@@ -108,9 +106,9 @@ export class Judge {
     const copied = new Set<ServiceHalf>();
     const tags = new Set(pairs.map(({ half }) => half.tag));
     const unparsableTags = new Set<string | undefined>();
-    let sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
-    const quick = deadlineIn(clock, QUICK_LOOK_MS);
-    let found = await findKeys(this.service, {
+    const looked = new AbortController();
+    const sendBy = untilPaused(clock, looked.signal);
+    const found = await findKeys(this.service, {
       topic,
       keys: new Map([...byEvent].map(([name, same]) => [name, fromMs(same)])),
       keyFrom(message) {
@@ -129,11 +127,7 @@ export class Judge {
           if (sameId || (content !== undefined && content === half.content)) copied.add(half);
         }
       },
-    });
-    if (quick.passed() && found.error === undefined) {
-      sendBy = deadlineIn(clock, CLAIM_USABLE_MS);
-      found = await found.again();
-    }
+    }).finally(() => looked.abort());
 
     const committing = new Set<string>();
     const reasonFor = (half: ServiceHalf): AnswerReason => {
@@ -165,4 +159,18 @@ export class Judge {
       this.claims.delete(name);
     }
   }
+}
+
+/**
+ * A deadline that moves on while this process runs, until the signal aborts. A slow look at the topic does no harm,
+ * since the group is watched meanwhile. During a pause, someone else can commit unseen.
+ */
+function untilPaused(clock: Clock, signal: AbortSignal): Deadline {
+  let deadline = deadlineIn(clock, CLAIM_USABLE_MS);
+  void pollUntil({ clock, intervalMs: 250, signal }, () => {
+    if (deadline.passed()) return true;
+    deadline = deadlineIn(clock, CLAIM_USABLE_MS);
+    return false;
+  });
+  return { passed: () => deadline.passed() };
 }
