@@ -45,34 +45,41 @@ class JsonRow implements Row {
   }
 }
 
-/** Makes rows of valid objects. Neighbours mostly have the same fields, and then share a header. */
+/** Emits a row for each object. Neighbours mostly have the same fields, and then share a header. */
 class JsonRows {
   private last: { readonly fields: readonly string[]; readonly header: Header } | undefined;
 
-  constructor(private readonly keyColumn = 'key') {}
+  constructor(
+    private readonly options: ParserOptions,
+    private readonly emit: (row: Row) => void,
+    private readonly tidy = (text: string): string => text,
+  ) {}
 
-  rowOf(text: string, line: number): Row {
+  take(written: string, line: number): void {
+    if (!this.options.checked) expectObject(written, FORMAT_HINT);
+    const text = this.tidy(written);
     const fields = fieldsOf(text);
     const header = this.headerOf(fields);
     const key = fields[2 * header.key + 1] as string;
     if (key[0] !== '"' && key !== 'null' && !/^-?[\d.]+(?:[eE]\+\d+)?$/.test(key)) {
       refuse(`the key ${quote(key)} is neither text nor a plain number`, 'write the key as a JSON string');
     }
-    return new JsonRow(text, fields, header, line);
+    this.emit(new JsonRow(text, fields, header, line));
   }
 
   private headerOf(fields: readonly string[]): Header {
     if (this.last !== undefined && sameNames(fields, this.last.fields)) return this.last.header;
+    const { keyColumn = 'key' } = this.options;
     const names = fields.filter((_, index) => index % 2 === 0).map((name) => stringOf(name).trim());
     const list = fields.findIndex((field) => /^\[\s*\{/.test(field));
-    if (list > 0 && !names.map(foldName).includes(foldName(this.keyColumn))) {
+    if (list > 0 && !names.map(foldName).includes(foldName(keyColumn))) {
       const name = quote(stringOf(fields[list - 1] as string));
       refuse(
-        `the object has no field ${quote(this.keyColumn)}, but holds a list in ${name}`,
+        `the object has no field ${quote(keyColumn)}, but holds a list in ${name}`,
         `name the key's field with --key-column, or take the list out first: jq -c '.[${name}][]'`,
       );
     }
-    this.last = { fields, header: new Header(names, this.keyColumn) };
+    this.last = { fields, header: new Header(names, keyColumn) };
     return this.last.header;
   }
 }
@@ -85,23 +92,15 @@ function sameNames(a: readonly string[], b: readonly string[]): boolean {
 
 export class JsonLinesParser extends LineParser {
   private readonly rows: JsonRows;
-  private readonly checked: boolean;
 
-  constructor(
-    firstLine: number,
-    options: ParserOptions,
-    private readonly emit: (row: Row) => void,
-  ) {
+  constructor(firstLine: number, options: ParserOptions, emit: (row: Row) => void) {
     super(firstLine);
-    this.rows = new JsonRows(options.keyColumn);
-    this.checked = options.checked === true;
+    this.rows = new JsonRows(options, emit);
   }
 
   protected take(line: string): boolean {
     const text = line.trim();
-    if (text === '') return false;
-    if (!this.checked) expectObject(text, FORMAT_HINT);
-    this.emit(this.rows.rowOf(text, this.line));
+    if (text !== '') this.rows.take(text, this.line);
     return false;
   }
 }
@@ -110,7 +109,6 @@ export class JsonLinesParser extends LineParser {
 export class JsonStreamParser implements RowParser {
   line: number;
   private readonly rows: JsonRows;
-  private readonly checked: boolean;
   private place: 'outside' | 'before-item' | 'after-item' = 'outside';
   private depth = 0;
   private inString = false;
@@ -118,14 +116,9 @@ export class JsonStreamParser implements RowParser {
   private object = '';
   private objectLines = 0;
 
-  constructor(
-    firstLine: number,
-    options: ParserOptions,
-    private readonly emit: (row: Row) => void,
-  ) {
+  constructor(firstLine: number, options: ParserOptions, emit: (row: Row) => void) {
     this.line = firstLine;
-    this.rows = new JsonRows(options.keyColumn);
-    this.checked = options.checked === true;
+    this.rows = new JsonRows(options, emit, compact);
   }
 
   push(text: string): void {
@@ -190,8 +183,7 @@ export class JsonStreamParser implements RowParser {
   }
 
   private complete(): void {
-    if (!this.checked) expectObject(this.object, FORMAT_HINT);
-    this.emit(this.rows.rowOf(compact(this.object), this.line));
+    this.rows.take(this.object, this.line);
     this.line += this.objectLines;
     this.objectLines = 0;
     this.object = '';

@@ -58,13 +58,7 @@ class AnyFormatParser implements RowParser {
   }
 }
 
-function parserFor(
-  opening: string,
-): new (
-  line: number,
-  options: ParserOptions,
-  emit: (row: Row) => void,
-) => RowParser {
+function parserFor(opening: string): typeof JsonStreamParser | typeof JsonLinesParser | typeof CsvParser {
   // A title such as [Orders] is not an array.
   if (/^(?:\[\s*(?:[{["\]]|\d+\s*[,\]]|$)|\{[ \t]*\n)/.test(opening)) return JsonStreamParser;
   return opening.startsWith('{') ? JsonLinesParser : CsvParser;

@@ -47,11 +47,10 @@ function versionName(ordinal: number): string {
 }
 
 /** A 5.x broker walks its whole timer wheel for each answer, which takes 10 to 200 ms of its CPU. */
-export async function readRuntime(masters: Masters, broker: string): Promise<Table> {
-  return (
-    jsonBody<{ table?: Record<string, string> }>(await masters.askShared(broker, REQUEST.runtimeInfo))
-      .table ?? {}
-  );
+export async function readRuntime(masters: Masters, broker: string, slave?: string): Promise<Table> {
+  const code = REQUEST.runtimeInfo;
+  const reply = await (slave ? masters.askSlave(broker, slave, code) : masters.askShared(broker, code));
+  return jsonBody<{ table?: Table }>(reply).table ?? {};
 }
 
 const LOG_SETTINGS =

@@ -38,10 +38,7 @@ export class RemotingBrokers implements Brokers {
   }
 
   async logEnd(broker: string, slave?: string): Promise<number> {
-    const reply = await (slave === undefined
-      ? this.masters.askShared(broker, REQUEST.runtimeInfo)
-      : this.masters.askSlave(broker, slave, REQUEST.runtimeInfo));
-    return Number(jsonBody<{ table?: Record<string, string> }>(reply).table?.commitLogMaxOffset);
+    return Number((await readRuntime(this.masters, broker, slave)).commitLogMaxOffset);
   }
 
   /** Every broker has a topic of its own name, whose route shows the broker's permission. */

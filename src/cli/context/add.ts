@@ -2,7 +2,8 @@ import { existsSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import type { Command } from 'commander';
 import { parseAddress } from '../../broker/address.js';
-import { testConnection } from '../../jobs/doctor/connection.js';
+import { openCluster } from '../../broker/open.js';
+import { testConnection } from '../../jobs/doctor/entry.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import { formatOf } from '../shared/global-options.js';
 import { note } from '../shared/output.js';
@@ -53,7 +54,8 @@ async function gather(command: Command): Promise<Saved> {
 
 async function test(saved: Saved): Promise<void> {
   try {
-    await testConnection(connectionOf(saved));
+    const cluster = await openCluster(connectionOf(saved));
+    await testConnection(cluster).finally(() => cluster.close());
   } catch (cause) {
     const { code, message, hint } = asRmqtxError(cause);
     const hints = [hint, 'nothing was saved; --no-test saves without trying'].filter(Boolean).join('; ');

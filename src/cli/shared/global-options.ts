@@ -1,23 +1,11 @@
 import type { Command } from 'commander';
 import { RmqtxError } from '../../model/errors.js';
+import type { Saved } from '../context/saved.js';
 
 export const FORMATS = ['table', 'json', 'jsonl', 'csv'] as const;
 export type Format = (typeof FORMATS)[number];
 
-export interface GlobalFlags {
-  namesrv?: string;
-  cluster?: string;
-  endpoints?: string;
-  namespace?: string;
-  addressMap?: string;
-  accessKey?: string;
-  tls?: boolean;
-  tlsCa?: string;
-  tlsCert?: string;
-  tlsKey?: string;
-  ledger?: string;
-  ledgerSchema?: string;
-  db?: string;
+export interface GlobalFlags extends Saved {
   adoptCluster?: boolean;
   context?: string;
   config?: string;

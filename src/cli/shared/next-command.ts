@@ -1,21 +1,8 @@
 import type { Command } from 'commander';
 import { shellWord } from '../../util/text.js';
+import { TEXT_FIELDS } from '../context/saved.js';
 
-const CARRIED = [
-  'namesrv',
-  'cluster',
-  'endpoints',
-  'namespace',
-  'addressMap',
-  'accessKey',
-  'tls',
-  'tlsCa',
-  'tlsCert',
-  'tlsKey',
-  'context',
-  'ledger',
-  'ledgerSchema',
-];
+const CARRIED: readonly string[] = [...TEXT_FIELDS.filter((name) => name !== 'db'), 'tls', 'context'];
 
 /** A command to run next, with the connection flags that this one was given. */
 export function nextCommand(command: Command, words: string): string {

@@ -1,8 +1,16 @@
 import type { Command } from 'commander';
 import type { ClusterOptions, Credentials, TlsOptions } from '../../broker/options.js';
 import { quote, RmqtxError } from '../../model/errors.js';
-import { listOf, namesOtherCluster, overlay, type Saved, withoutBlanks } from '../context/saved.js';
+import {
+  listOf,
+  namesOtherCluster,
+  overlay,
+  type Saved,
+  TEXT_FIELDS,
+  withoutBlanks,
+} from '../context/saved.js';
 import { currentName, NONE, readContext } from '../context/store.js';
+import { refuseUsage } from './failure.js';
 import { readFlagFile } from './flags.js';
 import type { GlobalFlags } from './global-options.js';
 import { note } from './output.js';
@@ -35,12 +43,14 @@ export function settingsOf(command: Command): Settings {
 /** What flags and the environment say. */
 export function givenTo(command: Command): Saved {
   const flags = command.optsWithGlobals<GlobalFlags>();
-  const { cluster, endpoints, namespace, addressMap, accessKey, tls, tlsCa, tlsCert, tlsKey } = flags;
-  const { ledger, ledgerSchema, db } = flags;
   const { NAMESRV_ADDR, RMQTX_SECRET_KEY: secretKey, RMQTX_SECRET_KEY_FILE: secretKeyFile } = process.env;
+  const texts = Object.fromEntries(TEXT_FIELDS.map((field) => [field, flags[field]]));
   return withoutBlanks({
-    ...{ namesrv: flags.namesrv || NAMESRV_ADDR, cluster, endpoints, namespace, addressMap },
-    ...{ accessKey, secretKey, secretKeyFile, tls, tlsCa, tlsCert, tlsKey, ledger, ledgerSchema, db },
+    ...texts,
+    namesrv: flags.namesrv || NAMESRV_ADDR,
+    secretKey,
+    secretKeyFile,
+    tls: flags.tls,
   });
 }
 
@@ -80,9 +90,10 @@ function addressMapOf(text: string): Record<string, string> {
   return Object.fromEntries(
     listOf(text).map((pair) => {
       if (/^[^=]+=[^=]+$/.test(pair)) return pair.split('=');
-      throw new RmqtxError('USAGE', `--address-map: ${quote(pair)} is not from=to`, {
-        hint: 'for example: --address-map broker-a:10911=127.0.0.1:20911',
-      });
+      return refuseUsage(
+        `--address-map: ${quote(pair)} is not from=to`,
+        'for example: --address-map broker-a:10911=127.0.0.1:20911',
+      );
     }),
   );
 }
@@ -91,17 +102,16 @@ function credentialsOf({ accessKey, secretKey: text, secretKeyFile }: Saved): Cr
   if (!accessKey) return undefined;
   const secretKey = text || secretIn('RMQTX_SECRET_KEY_FILE', secretKeyFile)?.trim();
   if (secretKey) return { accessKey, secretKey, sessionToken: process.env.RMQTX_SESSION_TOKEN || undefined };
-  throw new RmqtxError('USAGE', 'the access key has no secret', {
-    hint: 'set RMQTX_SECRET_KEY, or RMQTX_SECRET_KEY_FILE to a file that holds it',
-  });
+  refuseUsage(
+    'the access key has no secret',
+    'set RMQTX_SECRET_KEY, or RMQTX_SECRET_KEY_FILE to a file that holds it',
+  );
 }
 
 function tlsOf({ tls, tlsCa, tlsCert, tlsKey }: Saved): TlsOptions | undefined {
   if (!(tls || tlsCa || tlsCert || tlsKey)) return undefined;
   if (!tlsCert !== !tlsKey) {
-    throw new RmqtxError('USAGE', 'a client certificate needs both --tls-cert and --tls-key', {
-      hint: 'give both, or neither',
-    });
+    refuseUsage('a client certificate needs both --tls-cert and --tls-key', 'give both, or neither');
   }
   return {
     ca: textOf('--tls-ca', tlsCa),

@@ -54,10 +54,25 @@ export async function checkProxy(
     return [...new Map(routes.flat().map((each) => [each.detail, each])).values()];
   }
   const greet = async (): Promise<Diagnosis> => {
-    await producer.queues(ANY_TOPIC).catch((error: unknown) => {
-      if (!hasCode(error, 'TOPIC_NOT_FOUND')) throw error;
-    });
+    await greetProxy(producer);
     return ok('proxy', `${endpoints} speaks gRPC`);
   };
   return examine('proxy', greet, 'name a topic to test the credentials');
+}
+
+async function greetProxy(producer: Cluster['producer']): Promise<void> {
+  await producer.queues(ANY_TOPIC).catch((error: unknown) => {
+    if (!hasCode(error, 'TOPIC_NOT_FOUND')) throw error;
+  });
+}
+
+/** Throws unless a name server, every master and the proxy answer. It needs no grant, and changes nothing. */
+export async function testConnection({ direct, transport, producer }: Cluster): Promise<void> {
+  if (direct !== undefined)
+    await Promise.all((await brokerNames(direct)).map((name) => direct.brokers.ping(name)));
+  if (transport !== 'grpc') return;
+  await greetProxy(producer).catch((error: unknown) => {
+    // A proxy looks for a grant only once it trusts the secret.
+    if (!hasCode(error, 'PERMISSION_DENIED') || !error.message.includes('has no permission')) throw error;
+  });
 }
