@@ -15,6 +15,10 @@ export interface Page extends OffsetRange {
   readonly source?: object;
 }
 
+export interface IndexedMessage extends StoredMessage {
+  readonly queueId: number;
+}
+
 export interface HalfRecord {
   readonly half: StoredMessage;
   readonly broker: string;
@@ -43,6 +47,8 @@ export interface Reader {
   keptSinceMs(queue: Queue): Promise<number>;
   /** Exact matches of a key or message id in the broker's index. It proves presence, never absence. */
   findByKey(broker: string, topic: string, key: string): Promise<readonly StoredMessage[]>;
+  /** Like `findByKey`, but undefined unless these are all that match: the index may be off, and cuts lists short. */
+  lookUp(broker: string, topic: string, key: string): Promise<readonly IndexedMessage[] | undefined>;
   /** One record for each unended half on the broker, of any topic, with re-appended copies collapsed. */
   pendingHalves(broker: string, topic?: string, signal?: AbortSignal): AsyncIterable<HalfRecord>;
   /** Every discard that the broker keeps. The half may since have been resumed or delivered. */

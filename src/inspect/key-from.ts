@@ -21,7 +21,7 @@ function refuse(spec: string, reason: string, hint?: string): never {
   });
 }
 
-function fromKeys({ keys }: Message): string[] {
+export function fromKeys({ keys }: Message): string[] {
   if (!keys.includes(' ')) return keys === '' ? [] : [keys];
   return [...new Set(keys.split(' '))].filter((key) => key !== '');
 }

@@ -8,7 +8,7 @@ export const ALL_ORDERS = 'select order_id from t_order';
 export const WITH_TIMES = 'select order_id, created_at from t_order';
 
 /** Someone else's service: a table of its own, and messages whose key is the property ORDER_ID. */
-export async function shop(scope, namesrv = undefined) {
+export async function shop(scope, namesrv = undefined, { commitsChecks = false } = {}) {
   const base = await orders(scope, namesrv);
   const { cli, cluster, topic } = base;
   const db = new Driver(cli.path('shop.db'));
@@ -21,12 +21,18 @@ export async function shop(scope, namesrv = undefined) {
   const ended = new Set();
 
   const row = (id, time = null) => db.prepare('insert into t_order values (?, ?)').run(id, time);
-  const half = async (id, more = {}) => {
+  const half = async (id, { compressed, ...more } = {}) => {
     const properties = { ORDER_ID: String(id) };
     const event = { topic, key: '', body: Buffer.from(`{"order":{"id":"${id}"}}`), properties, ...more };
-    const outgoing = { event, messageId: randomUUID(), group: topic, queue: queues[sent++ % queues.length] };
+    const outgoing = {
+      event,
+      compressed,
+      messageId: randomUUID(),
+      group: topic,
+      queue: queues[sent++ % queues.length],
+    };
     const result = await new Promise((resolve) => cluster.producer.sendHalf(outgoing, resolve));
-    if (result.kind === 'busy') return half(id, more);
+    if (result.kind === 'busy') return half(id, { compressed, ...more });
     if (result.kind !== 'stored') throw result.error;
     ids.set(result.handle, outgoing.messageId);
     return result.handle;
@@ -37,9 +43,10 @@ export async function shop(scope, namesrv = undefined) {
   };
   // A check pass may copy a half just before its end is recorded, and the copy stays pending until it is retired.
   const retireCopies = async () => {
-    const feed = cluster.producer.openChecks(
-      ({ half, handle }) => ended.has(half.messageId) && handle.end('rollback', () => {}),
-    );
+    const feed = cluster.producer.openChecks(({ half, handle }) => {
+      if (ended.has(half.messageId)) handle.end('rollback', () => {});
+      else if (commitsChecks && ended.add(half.messageId)) handle.end('commit', () => {});
+    });
     await feed.register([{ topic, group: topic }]);
   };
   const commit = async (handle) => {
@@ -63,6 +70,18 @@ export async function shop(scope, namesrv = undefined) {
     half,
     commit,
     run,
+    /** An ordinary message that the broker holds back, as its properties ask. */
+    async delay(id, properties) {
+      const event = {
+        topic,
+        key: '',
+        body: Buffer.from('later'),
+        properties: { ORDER_ID: id, ...properties },
+      };
+      const message = { event, messageId: randomUUID(), group: topic, queue: queues[0] };
+      const result = await new Promise((resolve) => cluster.producer.sendPlain(message, resolve));
+      if (result.kind !== 'stored') throw result.error;
+    },
     message: async (id, more = {}) => commit(await half(id, more)),
     async order(id, time = null, more = {}) {
       const handle = await half(id, more);

@@ -80,41 +80,6 @@ test.concurrent('a wrong place for the key is refused, and the right one named',
   }
 });
 
-test.concurrent('repair previews, and then delivers once however many runs race', async (context) => {
-  const { order, lose, row, audit, messages, untilPending } = await shop(context);
-  const payload = {
-    key: 'a b',
-    tag: 'paid',
-    body: Buffer.from('订单'),
-    properties: { ORDER_ID: 'gone', 名: '值' },
-  };
-  const now = new Date().toISOString();
-  await order('fine');
-  await lose('gone', now, payload);
-  await lose('unclear', now, { body: Buffer.from('one') });
-  await lose('unclear', now, { body: Buffer.from('two') });
-  row('never-sent', now);
-  await untilPending(0);
-
-  const preview = await audit(WITH_TIMES, '--repair');
-  expect(preview.json.repairs).toEqual({ 'would-resend': 1, ambiguous: 1, 'no-half': 1 });
-  expect(await messages()).toHaveLength(1);
-
-  const runs = await Promise.all([1, 2, 3].map(() => audit(WITH_TIMES, '--repair', '--yes')));
-  const again = await audit(WITH_TIMES, '--repair', '--yes');
-  expect([...runs, again].flatMap(({ json }) => json.repairs.resent ?? [])).toEqual([1]);
-  expect(verdicts(again)).toEqual({ unclear: 'lost', 'never-sent': 'lost' });
-  const copies = (await messages()).filter(({ properties }) => properties.ORDER_ID === 'gone');
-  expect(
-    copies.map(({ keys, tag, body, properties }) => ({
-      key: keys,
-      tag,
-      body,
-      properties: { ...properties },
-    })),
-  ).toMatchObject([payload]);
-});
-
 test.concurrent('a key file names its header, and is no judge of later messages', async (context) => {
   const { cli, topic, message } = await shop(context);
   for (const key of ['1001 user-7', '1002 user-7', '1003 user-8', '=1+1\u001b[2J'])

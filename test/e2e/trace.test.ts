@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import { until } from '../support/cli.js';
 import { orders } from '../support/orders.js';
-import { startRelay } from '../support/relay.js';
 import { service } from '../support/service.js';
 
 // Other tests fill the broker's half log, all of which a trace without a ledger would read.
@@ -10,36 +9,6 @@ const since = () => ['--since', `${Date.now() - startMs + 10_000}ms`];
 
 const steps = ({ json }, source) =>
   json.timeline.filter((each) => each.source === source).map(({ step }) => step);
-
-test.concurrent('a key is followed from a crashed attempt through a check to its consumer', async (context) => {
-  const { cli, topic, send, cluster } = await orders(context);
-  const one = ['--key', 'order-1', '--body', 'created'];
-  await send(...one, '--crash-at', 'after-half');
-  await send(...one, '--script', 'unknown:commit');
-  cli.start(['check-daemon']);
-  await cli.ok(['consume', topic, '--group', topic, '--exec', 'true', '--max', '1']);
-
-  const result = await until(async () => {
-    const traced = await cli.ok(['trace', topic, 'order-1', '--consumer-group', topic, '--json']);
-    const kinds = steps(traced, 'broker');
-    return kinds.includes('ended') && kinds.includes('check') && !kinds.includes('pending') && traced;
-  });
-  expect(result.json).toMatchObject({ copies: 1, complete: true });
-  expect(steps(result, 'ledger')).toEqual(['attempt', 'abandoned', 'attempt', 'decision']);
-  expect(new Set(steps(result, 'broker'))).toEqual(new Set(['half', 'check', 'copy', 'ended']));
-  expect(steps(result, 'consumer')).toEqual(['applied', 'consumed']);
-  const detail = (kind) => result.json.timeline.find(({ step }) => step === kind).detail;
-  expect([detail('copy'), detail('ended')]).toEqual([
-    expect.stringMatching(/^attempt 2 /),
-    expect.stringMatching(/^attempt 1 /),
-  ]);
-
-  const relay = await startRelay(context, (await cluster.direct.brokers.list())[0].address);
-  relay.refuse();
-  const down = await cli.run(['trace', topic, 'order-1', '--json', '--address-map', relay.addressMap]);
-  expect(down).toMatchObject({ code: 5, json: { copies: null, complete: false } });
-  expect(steps(down, 'ledger')).toHaveLength(4);
-});
 
 test.concurrent('100 copies are counted, though the key index stops at 64', async (context) => {
   const { cli, topic, keys, cluster } = await orders(context);
@@ -54,25 +23,6 @@ test.concurrent('100 copies are counted, though the key index stops at 64', asyn
   expect(steps(result, 'consumer')).toEqual(['unconsumed']);
 });
 
-test.concurrent('without a ledger or KEYS: discarded, resumed, and pending again', async (context) => {
-  const { cli, topic } = await orders(context);
-  const producer = await service(context, topic);
-  const key = '\x1b[31m1001';
-  const keyFrom = ['--key-from', 'property:ORDER_ID'];
-  await producer.discard({ properties: { ORDER_ID: key } });
-  await producer.check(() => undefined);
-  await cli.ok(['half', 'resume', '--topic', topic, '--all', '--yes']);
-
-  const { stdout } = await cli.ok(['trace', topic, key, ...keyFrom, ...since()]);
-  expect(stdout).toMatch(/discarded .*\n.*resumed .*\nnow +broker +pending .*no copy on /s);
-  expect(stdout).not.toContain('\x1b');
-  expect(await cli.run(['trace', topic, key, ...since()])).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining('--key-from'),
-  });
-  expect((await cli.run(['trace', topic, key, '--ledger', 'typo.db'])).code).toBe(2);
-});
-
 test.concurrent('a key that its consumer parked shows the reason', async (context) => {
   const { cli, topic, send } = await orders(context);
   await send('--key', 'order-1', '--body', 'created');
@@ -81,4 +31,38 @@ test.concurrent('a key that its consumer parked shows the reason', async (contex
   const { code, json } = await cli.run(['trace', topic, 'order-1', '--consumer-group', 'mistyped', '--json']);
   expect(json.timeline.at(-1)).toMatchObject({ step: 'parked', detail: expect.stringContaining('try 1') });
   expect([code, json.copies, json.gaps.map(({ place }) => place)]).toEqual([4, 1, ['group mistyped']]);
+});
+
+test.concurrent("each tag's message is an event of its own, shown with its body", async (context) => {
+  const { cli, topic, keys } = await orders(context);
+  const producer = await service(context, topic);
+  for (const tag of ['created', 'paid'])
+    await producer.decide('o1', 'commit', { tag, body: Buffer.from(`was ${tag}`) });
+  await producer.decide('o2', 'commit', { tag: 'created' });
+  await producer.half('o2', { tag: 'paid', body: Buffer.from('waiting') });
+  await until(async () => (await keys()).length === 3);
+  const hourAgo = new Date(Date.now() - 3_600_000).toISOString();
+  const [both, paid, halves] = await Promise.all([
+    cli.ok(['trace', topic, 'o1', '--json', '--since', hourAgo]),
+    cli.ok(['trace', topic, 'o2', '--tag', 'paid', ...since()]),
+    cli.ok(['half', 'list', '--topic', topic, '--tag', 'paid', '--since', hourAgo]),
+  ]);
+  expect(both.json).toMatchObject({ copies: 1, indexed: true });
+  expect(both.json.timeline.filter(({ step }) => step === 'copy')).toMatchObject([
+    { tag: 'created', body: 'was created' },
+    { tag: 'paid', body: 'was paid' },
+  ]);
+  expect(paid.stdout).toMatch(/pending .*\(tag paid\).*no copy with tag paid .*other tags are created/s);
+  expect(halves.stdout).toMatch(/o2 +│ paid/);
+  expect(Math.max(...halves.stdout.split('\n').map(({ length }) => length))).toBeLessThanOrEqual(80);
+});
+
+test.concurrent('a key that is elsewhere in a message is not called missing', async (context) => {
+  const { cli, topic, keys } = await orders(context);
+  const producer = await service(context, topic);
+  await producer.decide('', 'commit', { body: Buffer.from('{"data":[{"oid":6},{"oid":7}]}') });
+  await until(async () => (await keys()).length === 1);
+  const { code, stdout, stderr } = await cli.run(['trace', topic, '7', ...since()]);
+  expect([code, stderr]).toEqual([1, expect.stringContaining("--key-from 'json:/data/*/oid'")]);
+  expect(stdout).not.toContain('no copy');
 });

@@ -9,8 +9,13 @@ import { HOUR_MS, message, refusing, stillCluster } from './still-cluster.js';
 const keyFrom = parseKeyFrom('keys');
 const hoursAgo = (hours) => Date.now() - hours * HOUR_MS;
 
+function resumeOn(cluster, options = {}) {
+  cluster.direct.groups = { takeTurn: async () => ({ held: true, release: async () => {} }) };
+  return resumeHalves(cluster, { topic: 'Orders', keyFrom, ...options });
+}
+
 async function resume(cluster, options = {}) {
-  const { halves } = await resumeHalves(cluster, { topic: 'Orders', keyFrom, ...options });
+  const { halves } = await resumeOn(cluster, options);
   return halves.map(({ outcome }) => outcome);
 }
 
@@ -56,6 +61,15 @@ test("a broker's slow clock doesn't make an expired copy look absent", async () 
   expect(await resume(cluster)).toEqual(['unverified']);
 });
 
+test('a message that cannot be parsed may be the delivery of a half with its tag', async () => {
+  const json = (text, tag) => message(text, { keys: '', tag });
+  const cluster = stillCluster({
+    topic: [json('{"id":', 'paid')],
+    discarded: [json('{"id":1}', 'paid'), json('{"id":2}', 'created')],
+  });
+  expect(await resume(cluster, { keyFrom: parseKeyFrom('json:/id') })).toEqual(['unverified', 'resumed']);
+});
+
 test('nothing is resumed when the topic cannot be read', async () => {
   const cluster = stillCluster({
     discarded: [message('a')],
@@ -93,7 +107,7 @@ test('a refused resume is reported and not retried', async () => {
   let requests = 0;
   const resumeHalf = () => refusing(++requests && 'BROKER_UNREACHABLE')();
   const cluster = stillCluster({ discarded: [message('a')], brokers: { resumeHalf } });
-  expect(await resumeHalves(cluster, { topic: 'Orders', keyFrom })).toMatchObject({
+  expect(await resumeOn(cluster)).toMatchObject({
     halves: [{ outcome: 'failed' }],
     error: { code: 'BROKER_UNREACHABLE' },
   });
@@ -105,7 +119,7 @@ test('a broker in RocksDB mode is named, and its checks and time left are unknow
   const cluster = stillCluster({ pending, settings: { rocksDbTransactions: true } });
   expect(await listHalves(cluster, { keyFrom })).toMatchObject({
     halves: [{ state: 'possibly-pending', checks: null, timeLeftMs: null }],
-    onRocksDb: ['broker-a'],
+    blindSpots: { onRocksDb: ['broker-a'] },
   });
 });
 

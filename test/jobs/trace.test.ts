@@ -9,6 +9,7 @@ function traced(layout) {
   // The half log is empty.
   const { range } = cluster.direct.reader;
   cluster.direct.reader.range = async (queue) => (queue.topic === 'Orders' ? range() : { min: 0, max: 0 });
+  cluster.direct.reader.lookUp = async () => undefined;
   return trace({ cluster, clock: systemClock }, { topic: 'Orders', key: 'k', keyFrom: parseKeyFrom('keys') });
 }
 
@@ -22,10 +23,12 @@ test('no copy on a topic that has lost its start is not proof of absence', async
 });
 
 test('halves that may not be read leave a gap beside the copies, and an error without any', async () => {
-  const brokers = { settings: refusing('PERMISSION_DENIED') };
-  expect(await traced({ brokers, topic: [message('k')] })).toMatchObject({
+  const reader = {
+    pendingHalves: () => ({ [Symbol.asyncIterator]: () => ({ next: refusing('PERMISSION_DENIED') }) }),
+  };
+  expect(await traced({ reader, topic: [message('k')] })).toMatchObject({
     copies: 1,
     gaps: [{ place: 'the halves on broker-a', code: 'PERMISSION_DENIED' }],
   });
-  await expect(traced({ brokers })).rejects.toMatchObject({ code: 'PERMISSION_DENIED' });
+  await expect(traced({ reader })).rejects.toMatchObject({ code: 'PERMISSION_DENIED' });
 });

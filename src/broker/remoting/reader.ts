@@ -4,7 +4,14 @@ import { systemClock } from '../../util/clock.js';
 import { halfLogIn } from '../half-log.js';
 import type { StoredMessage } from '../message.js';
 import { REQUEST_TIMEOUT_MS } from '../options.js';
-import { type HalfRecord, type OffsetRange, type Page, type Reader, unlessDenied } from '../reader.js';
+import {
+  type HalfRecord,
+  type IndexedMessage,
+  type OffsetRange,
+  type Page,
+  type Reader,
+  unlessDenied,
+} from '../reader.js';
 import { logSource, readRuntime, readSettings } from './broker-state.js';
 import { REPLY, REQUEST, SYSTEM_TOPIC } from './codes.js';
 import { integerField, jsonBody } from './frame.js';
@@ -20,6 +27,8 @@ const LONG_POLL = 2;
 const INLINE_SUBSCRIPTION = 4;
 /** A broker looks for held pulls that are due only this often. */
 const HOLD_SLACK_MS = 5000;
+/** A broker lists no more than 64 records for a key by default; some are set to half that. */
+const SHORT_INDEX_LIST = 32;
 const EMPTY_PULLS = [REPLY.nothingToPull, REPLY.pullAgain, REPLY.offsetMoved];
 
 export class RemotingReader implements Reader {
@@ -98,11 +107,25 @@ export class RemotingReader implements Reader {
   }
 
   async findByKey(broker: string, topic: string, key: string): Promise<readonly StoredMessage[]> {
+    return (await this.queryIndex(broker, topic, key)).messages;
+  }
+
+  async lookUp(broker: string, topic: string, key: string): Promise<readonly IndexedMessage[] | undefined> {
+    const { messages, isWhole } = await this.queryIndex(broker, topic, key);
+    return isWhole ? messages : undefined;
+  }
+
+  private async queryIndex(
+    broker: string,
+    topic: string,
+    key: string,
+  ): Promise<{ messages: IndexedMessage[]; isWhole: boolean }> {
     const fields = { topic, key, maxNum: 64, beginTimestamp: 0, endTimestamp: Number.MAX_SAFE_INTEGER };
     const reply = await this.masters.ask(broker, REQUEST.queryByKey, fields, { accept: [REPLY.notFound] });
     const isHalfLog = topic === SYSTEM_TOPIC.half || topic === SYSTEM_TOPIC.rocksDbHalf;
     // The index compares only a hash, and lists a record once for each of its keys that matches.
-    const exact = decodeRecords(reply.body).filter(
+    const listed = decodeRecords(reply.body);
+    const exact = listed.filter(
       (message) =>
         (isHalfLog || message.topic === topic) &&
         (message.messageId === key || message.keys.split(' ').includes(key)),
@@ -112,9 +135,11 @@ export class RemotingReader implements Reader {
     const pages = await Promise.all(
       distinct.map(({ queueId, queueOffset }) => this.pull({ topic, broker, queueId }, queueOffset, 1)),
     );
-    return distinct.filter(
+    const messages = distinct.filter(
       (hit, index) => pages[index]?.messages[0]?.commitLogOffset === hit.commitLogOffset,
     );
+    const isOn = Number(reply.field('indexLastUpdateTimestamp')) > 0;
+    return { messages, isWhole: isOn && listed.length < SHORT_INDEX_LIST };
   }
 
   async *pendingHalves(broker: string, topic?: string, signal?: AbortSignal): AsyncIterable<HalfRecord> {

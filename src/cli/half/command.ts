@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
-import { durationMs, examples, integer } from '../shared/flags.js';
+import { examples, instantMs, integer } from '../shared/flags.js';
 import type { ListFlags, ResumeFlags } from './run.js';
 
 function filtered(command: Command): Command {
   return command
     .option('--group <group>', 'only this producer group')
-    .option('--since <duration>', 'only halves born in this long', durationMs)
+    .option('--tag <tag>', 'only halves with this tag')
+    .option('--since <when>', 'only halves born since then: 1h, or a time with its zone', instantMs)
     .option('--key-from <place>', 'keys, property:NAME, json:/pointer or regex:PATTERN', 'keys')
     .option('--limit <n>', 'rows in the table; other formats have them all', integer(1, 5000), 100);
 }
@@ -31,7 +32,7 @@ export function define(command: Command): void {
     .option('--dry-run', 'only show what it would do')
     .option('--yes', 'do not ask')
     .option('--each-half', 'halves with the same key and tag are separate events, not attempts at one')
-    .option('--unverified', 'also those older than what the topic keeps, at the risk of a duplicate')
+    .option('--unverified', 'also those that may be on the topic unseen, at the risk of a duplicate')
     .action(async (keys: string[], flags: ResumeFlags) =>
       (await import('./run.js')).runResume(command, keys, flags),
     );

@@ -11,10 +11,12 @@ import { withCluster } from '../shared/open.js';
 import { note, printResult } from '../shared/output.js';
 import { showProgress } from '../shared/progress.js';
 import { confirm } from '../shared/prompt.js';
+import { stopSignal } from '../shared/stop-signal.js';
 import { noteBlindSpots, outcomeCounts, outcomeLines, printHalves, printOutcomes } from './text.js';
 
 interface FilterFlags {
   group?: string;
+  tag?: string;
   since?: number;
   keyFrom: string;
   limit: number;
@@ -44,13 +46,15 @@ const COLUMNS = [
   'timeLeftMs',
   'broker',
   'messageId',
+  'tag',
 ] as const;
 
 export async function runList(command: Command, flags: ListFlags): Promise<void> {
-  const filter = { ...flags, withinMs: flags.since, keyFrom: parseKeyFrom(flags.keyFrom) };
+  const filter = { ...flags, sinceMs: flags.since, keyFrom: parseKeyFrom(flags.keyFrom) };
   const progress = showProgress((ms) => `reading the halves, and the latest ends: ${formatDuration(ms)}`);
   const list = await withCluster(command, (cluster) => listHalves(cluster, filter)).finally(progress.stop);
-  const { halves, brokers, onRocksDb, errors } = list;
+  const { halves, brokers, blindSpots, errors } = list;
+  const { onRocksDb } = blindSpots;
   const complete = errors.length === 0 && !(flags.discarded && onRocksDb.length > 0);
   const format = formatOf(command);
   if (format === 'table') await printHalves(halves, flags.limit);
@@ -60,10 +64,11 @@ export async function runList(command: Command, flags: ListFlags): Promise<void>
   const count = plural(halves.length, `${kind} half`, `${kind} halves`);
   if (complete) note(`${count} on ${brokers.join(', ')}`);
   else if (halves.length > 0) note(`at least ${count}`);
-  noteBlindSpots(list);
+  noteBlindSpots(blindSpots);
   if (flags.discarded && halves[0] !== undefined) {
     const keyFrom = flags.keyFrom === 'keys' ? '' : ` --key-from ${shellWord(flags.keyFrom)}`;
-    const preview = `half resume --topic ${shellWord(halves[0].topic)} --all --dry-run${keyFrom}`;
+    const tag = flags.tag === undefined ? '' : ` --tag ${shellWord(flags.tag)}`;
+    const preview = `half resume --topic ${shellWord(halves[0].topic)} --all --dry-run${keyFrom}${tag}`;
     note(
       `A discard stays listed after a resume. To see which are delivered: ${nextCommand(command, preview)}`,
     );
@@ -82,7 +87,7 @@ export async function runResume(command: Command, keys: string[], flags: ResumeF
   const request = {
     ...flags,
     keys: flags.all ? undefined : keys,
-    withinMs: flags.since,
+    sinceMs: flags.since,
     keyFrom: parseKeyFrom(flags.keyFrom),
   };
   const progress = showProgress((ms) => `looking for the halves on ${flags.topic}: ${formatDuration(ms)}`);
@@ -93,18 +98,19 @@ export async function runResume(command: Command, keys: string[], flags: ResumeF
     previewed = true;
     if (format === 'table') await printOutcomes(preview.halves, flags.limit);
     outcomeLines(preview.halves).forEach(note);
-    noteBlindSpots(preview);
+    noteBlindSpots(preview.blindSpots);
     await confirm(`resume ${plural(outcomeCounts(preview.halves)['to-resume'], 'half', 'halves')}`);
   };
   const report = await withCluster(command, (cluster) =>
-    resumeHalves(cluster, { ...request, approve }),
+    resumeHalves(cluster, { ...request, approve, signal: stopSignal() }),
   ).finally(progress.stop);
 
-  const { halves, notFound, onRocksDb, error } = report;
+  const { halves, notFound, blindSpots, error } = report;
+  const { onRocksDb } = blindSpots;
   const counts = outcomeCounts(halves);
   if (format !== 'table') {
     const document = { topic: flags.topic, dryRun: flags.dryRun ?? false, resumed: counts.resumed };
-    const columns = ['key', 'outcome', 'group', 'ageMs', 'broker', 'messageId'] as const;
+    const columns = ['key', 'outcome', 'group', 'ageMs', 'broker', 'messageId', 'tag'] as const;
     await printResult(
       format,
       { ...document, counts, halves, notFound, forgetful: onRocksDb },
@@ -115,7 +121,7 @@ export async function runResume(command: Command, keys: string[], flags: ResumeF
   outcomeLines(halves).forEach(note);
   if (halves.length === 0 && flags.all) note(`no discarded half of ${flags.topic} was found`);
   for (const key of notFound) note(`no discarded half has the key or message id ${quote(key)}`);
-  if (!previewed) noteBlindSpots(report);
+  if (!previewed) noteBlindSpots(blindSpots);
 
   if (notFound.length > 0) exitWith(EXIT.failed);
   if (counts.unverified + counts['too-old'] + onRocksDb.length > 0) exitWith(EXIT.unsettled);

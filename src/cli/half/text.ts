@@ -1,8 +1,7 @@
-import type { HalfList } from '../../jobs/halves/list.js';
 import type { ResumeReport } from '../../jobs/halves/resume.js';
 import type { ResumeOutcome } from '../../jobs/halves/resume-plan.js';
-import type { HalfSummary } from '../../jobs/halves/summary.js';
-import { formatCount, formatDuration } from '../../util/text.js';
+import type { BlindSpots, HalfSummary } from '../../jobs/halves/summary.js';
+import { formatCount, formatDuration, shellWord } from '../../util/text.js';
 import { type Cell, note, printTable } from '../shared/output.js';
 
 type Resumed = ResumeReport['halves'];
@@ -15,7 +14,8 @@ const MEANING: Readonly<Record<ResumeOutcome, string>> = {
     'another message with that key and tag is on the topic; if it is another event, add --each-half',
   pending: 'the broker is already asking about them, or about a half with that key and tag',
   superseded: 'a later half has that key and tag; if it is another event, add --each-half',
-  unverified: 'the topic no longer reaches back that far; ask the consumers, then add --unverified',
+  unverified:
+    'the topic no longer reaches back that far, or has messages that cannot be parsed; ask the consumers, then add --unverified',
   'too-old': "older than the broker's fileReservedTime, so it would drop them unasked; send them again",
   failed: 'the request failed; running it again is safe',
 };
@@ -35,28 +35,35 @@ export function outcomeLines(halves: Resumed): string[] {
     .map(([outcome, count]) => `${formatCount(count)} ${outcome}: ${MEANING[outcome as ResumeOutcome]}`);
 }
 
-function label({ key, messageId }: HalfSummary): string {
-  return key ?? `(id ${messageId || 'none'})`;
-}
-
-async function printFirst<Row>(
+/** The key and tag come first. A list without tags spares their column. */
+async function printFirst<Row extends HalfSummary>(
   head: readonly string[],
   rows: readonly Row[],
   limit: number,
   cells: (row: Row) => Cell[],
 ): Promise<void> {
-  if (rows.length > 0) await printTable(head, rows.slice(0, limit).map(cells));
+  const shown = rows.slice(0, limit);
+  const hasTags = shown.some(({ tag }) => tag !== null);
+  const lines = shown.map((row) => [
+    row.key ?? `(id ${row.messageId || 'none'})`,
+    ...(hasTags ? [row.tag] : []),
+    ...cells(row),
+  ]);
+  if (rows.length > 0) await printTable(['key', ...(hasTags ? ['tag'] : []), ...head], lines);
   if (rows.length > limit) note(`and ${formatCount(rows.length - limit)} more: raise --limit, or use -o csv`);
 }
 
 export function printHalves(halves: readonly HalfSummary[], limit: number): Promise<void> {
-  return printFirst(['topic', 'key', 'group', 'age', 'checks', 'time left'], halves, limit, (half) => [
+  return printFirst(['topic', 'group', 'age', 'checks', 'left'], halves, limit, (half) => [
     half.topic,
-    label(half),
     half.group,
     formatDuration(half.ageMs),
-    `${half.checks ?? '?'} of ${half.checkMax}`,
-    half.timeLeftMs === null ? half.state : formatDuration(half.timeLeftMs),
+    `${half.checks ?? '?'}/${half.checkMax ?? '?'}`,
+    half.timeLeftMs === null
+      ? half.state === 'pending'
+        ? '?'
+        : half.state
+      : formatDuration(half.timeLeftMs),
   ]);
 }
 
@@ -65,23 +72,27 @@ export function printOutcomes(halves: Resumed, limit: number): Promise<void> {
   const sorted = halves.toSorted(
     (a, b) => Number(a.outcome === 'delivered') - Number(b.outcome === 'delivered'),
   );
-  return printFirst(['key', 'group', 'age', 'outcome'], sorted, limit, (half) => [
-    label(half),
+  return printFirst(['group', 'age', 'outcome'], sorted, limit, (half) => [
     half.group,
     formatDuration(half.ageMs),
     half.outcome,
   ]);
 }
 
-export function noteBlindSpots({ halves, onRocksDb, keyCandidates }: HalfList | ResumeReport): void {
+export function noteBlindSpots({ onRocksDb, withoutSettings, keyPlaces }: BlindSpots): void {
   for (const broker of onRocksDb) {
     note(
       `${broker} is in RocksDB mode and can't tell pending from discarded: ` +
         'half list shows every unended half there as possibly-pending',
     );
   }
-  if (halves.every(({ key }) => key !== null)) return;
-  const places = [...keyCandidates.slice(0, 10).map((name) => `property:${name}`), 'json:/pointer'];
+  if (withoutSettings.length > 0) {
+    note(
+      `Without Get on the cluster, the limit of checks and the time left are unknown on ${withoutSettings.join(', ')}.`,
+    );
+  }
+  if (keyPlaces === undefined) return;
+  const places = keyPlaces.length > 0 ? keyPlaces.slice(0, 6).map(shellWord) : ['regex:PATTERN'];
   note(
     `Some halves have no key, so retries of one event can't be matched. Try --key-from ${places.join(' or ')}`,
   );

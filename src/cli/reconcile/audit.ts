@@ -8,6 +8,7 @@ import { sqlText } from '../shared/flags.js';
 import { withCluster, withDatabase } from '../shared/open.js';
 import { note } from '../shared/output.js';
 import { type Settings, settingsOf } from '../shared/settings.js';
+import { stopSignal } from '../shared/stop-signal.js';
 import type { ReconcileFlags } from './flags.js';
 import { type Findings, present, RepairLog } from './present.js';
 
@@ -17,19 +18,30 @@ export async function runAudit(
   flags: ReconcileFlags,
 ): Promise<void> {
   if (topic === undefined) refuseUsage('an audit needs a topic', 'name it first: rmqtx reconcile Orders …');
-  const { keyFrom, tag, timeZone, consumerGroup } = flags;
-  // A query gets whole seconds, and the topic must be read by the same bounds.
-  const sinceMs = flags.since === undefined ? undefined : Math.floor(Math.max(0, flags.since) / 1000) * 1000;
-  const untilMs = flags.until === undefined ? undefined : Math.ceil(flags.until / 1000) * 1000;
+  const { keyFrom, tag, timeZone, since: sinceMs, until: untilMs, consumerGroup: consumerGroups } = flags;
   const repairs = flags.repair ? new RepairLog() : undefined;
   const repair = repairs && {
     confirmed: flags.yes === true && !flags.dryRun,
     onRepairs: repairs.add.bind(repairs),
   };
+  // Ctrl-C lets a repair finish the messages that it has begun.
+  const signal = repair?.confirmed ? stopSignal() : undefined;
   await withSource(settingsOf(command), flags, (source) =>
     withCluster(command, async (cluster) => {
-      const options = { topic, source, keyFrom, tag, timeZone, sinceMs, untilMs, consumerGroup, repair };
-      const findings: Findings = (report, all) => audit({ cluster, clock }, { ...options, all }, report);
+      const options = {
+        topic,
+        source,
+        keyFrom,
+        tag,
+        timeZone,
+        sinceMs,
+        untilMs,
+        consumerGroups,
+        repair,
+        signal,
+      };
+      const findings: Findings = (report, all) =>
+        audit({ cluster, clock }, { ...options, all, onWarning: note }, report);
       await present(command, flags, findings, repairs);
     }),
   );

@@ -1,10 +1,10 @@
-import { type Command, Option } from 'commander';
-import { examples } from '../shared/flags.js';
-import { instantMs, type ReconcileFlags } from './flags.js';
+import type { Command } from 'commander';
+import { refuseUsage } from '../shared/failure.js';
+import { excludes, needs } from '../shared/flag-rules.js';
+import { examples, instantMs, repeated } from '../shared/flags.js';
+import type { ReconcileFlags } from './flags.js';
 
 export function define(command: Command): void {
-  const ledgerOnly = (flags: string, help: string): Option =>
-    new Option(flags, help).conflicts(['repair', 'query', 'keysFile']);
   command
     .description(
       'Read the topic and give each key a verdict. Exits 0 when clean, 3 on a fault, and 4 when something ' +
@@ -14,24 +14,19 @@ export function define(command: Command): void {
     .option('--since <when>', 'start of the report: a duration ago, or a time with its zone', instantMs)
     .option('--full', 'read the whole topic again, not only what is new')
     .option('--all', 'list the keys that are fine too')
-    .option('--consumer-group <group>', 'also check that this group has consumed each key')
+    .option(
+      '--consumer-group <group>',
+      'also check that this group has consumed each key; repeatable',
+      repeated,
+    )
     .option('--html <file>', 'also write the report as one page')
     .option('--repair', 'deliver lost and discarded keys, once each')
     .option('--dry-run', 'with --repair: show what it would send')
     .option('--yes', 'with --repair: also send keys that consumers may already have had; in an audit, send')
-    .addOption(ledgerOnly('--accept <key...>', "mark these keys' findings as known"))
-    .addOption(
-      ledgerOnly('--audit-group <group>', 'over gRPC alone: read through this consumer group').conflicts(
-        'consumerGroup',
-      ),
-    )
+    .option('--accept <key...>', "mark these keys' findings as known")
+    .option('--audit-group <group>', 'over gRPC alone: read through this consumer group')
     .optionsGroup('Audit your own table, with no ledger:')
-    .addOption(
-      new Option(
-        '--query <sql>',
-        'selects the committed keys from --db, and optionally their times; @file',
-      ).conflicts('keysFile'),
-    )
+    .option('--query <sql>', 'selects the committed keys from --db, and optionally their times; @file')
     .option('--keys-file <path>', 'the committed keys as a list, CSV or JSON; - is stdin')
     .option('--key-from <place>', 'keys (default), property:NAME, json:/pointer or regex:PATTERN')
     .option('--tag <tag>', 'count only messages with this tag')
@@ -41,8 +36,22 @@ export function define(command: Command): void {
     .option('--time-column <name>', 'with --keys-file: the column of their times')
     .option('--encoding <name>', 'with --keys-file: such as gbk (default: UTF-8)')
     .action(async (topic: string | undefined, flags: ReconcileFlags) => {
-      await (await import('./run.js')).runReconcile(command, topic, flags);
+      if ((flags.since ?? 0) > (flags.until ?? Date.now()))
+        refuseUsage(
+          'the window ends before it starts',
+          'durations count back from now, as in --since 26h --until 10m',
+        );
+      if (flags.query === undefined && flags.keysFile === undefined)
+        await (await import('./with-ledger.js')).runWithLedger(command, topic, flags);
+      else await (await import('./audit.js')).runAudit(command, topic, flags);
     });
+  needs(command, '--dry-run', '--repair');
+  needs(command, '--db', '--query');
+  needs(command, ['--until', '--key-from', '--tag', '--time-zone'], ['--query', '--keys-file']);
+  needs(command, ['--key-column', '--time-column', '--encoding'], '--keys-file');
+  excludes(command, ['--accept', '--audit-group'], ['--repair', '--query', '--keys-file']);
+  excludes(command, '--audit-group', '--consumer-group');
+  excludes(command, '--query', '--keys-file');
   examples(
     command,
     'rmqtx reconcile Orders',

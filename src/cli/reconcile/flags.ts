@@ -1,6 +1,3 @@
-import { InvalidArgumentError } from 'commander';
-import { durationMs } from '../shared/flags.js';
-
 export interface ReconcileFlags {
   /** Instants, in Unix milliseconds. */
   since?: number;
@@ -12,7 +9,7 @@ export interface ReconcileFlags {
   yes?: boolean;
   accept?: string[];
   auditGroup?: string;
-  consumerGroup?: string;
+  consumerGroup?: string[];
   html?: string;
   query?: string;
   keysFile?: string;
@@ -22,14 +19,4 @@ export interface ReconcileFlags {
   keyColumn?: string;
   timeColumn?: string;
   encoding?: string;
-}
-
-/** A duration ago, or a time that says its zone. */
-export function instantMs(text: string): number {
-  if (!/^\d{4}-/.test(text)) return Date.now() - durationMs(text);
-  const atMs = /[T ]\d\d:\d\d.*(Z|[+-]\d\d:\d\d)$/.test(text) ? Date.parse(text) : Number.NaN;
-  if (!Number.isNaN(atMs)) return atMs;
-  throw new InvalidArgumentError(
-    'Write a time with its zone, such as 2027-01-02T15:00+08:00, or a duration such as 26h.',
-  );
 }

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { durationMs, examples } from '../shared/flags.js';
+import { examples, instantMs, repeated } from '../shared/flags.js';
 import type { TraceFlags } from './run.js';
 
 export function define(command: Command): void {
@@ -11,8 +11,10 @@ export function define(command: Command): void {
     .argument('<topic>')
     .argument('<key>')
     .option('--key-from <place>', 'keys, property:NAME, json:/pointer or regex:PATTERN', 'keys')
-    .option('--consumer-group <group>', 'follow the key into this consumer group')
-    .option('--since <duration>', 'read only what the brokers stored in this long; quicker', durationMs)
+    .option('--tag <tag>', 'only messages with this tag')
+    .option('--consumer-group <group>', 'follow the key into this consumer group; repeatable', repeated)
+    .option('--since <when>', 'read only what was stored since then: 2h, or a time with its zone', instantMs)
+    .option('--full', 'scan the topic even where the key index can answer')
     .action(async (topic: string, key: string, flags: TraceFlags) => {
       await (await import('./run.js')).runTrace(command, topic, key, flags);
     });

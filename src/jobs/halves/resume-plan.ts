@@ -1,11 +1,12 @@
 import type { Message } from '../../broker/message.js';
 import type { HalfRecord } from '../../broker/reader.js';
-import { identityOf, listDiscarded, readPending } from '../../inspect/halves.js';
+import { identityOf, listDiscarded, settingsOf } from '../../inspect/halves.js';
+import type { KeyFrom } from '../../inspect/key-from.js';
 import { findKeys } from '../../inspect/topic/search.js';
-import { userProperties } from '../../model/validate.js';
-import { allFinished } from '../../util/collections.js';
+import type { Queue } from '../../model/queue.js';
 import type { Ports } from '../context.js';
-import { type HalfFilter, type HalfSummary, isRecent, summarize } from './summary.js';
+import { pendingNames } from '../redeliver.js';
+import { type BlindSpots, type HalfFilter, type HalfSummary, summarizerFor } from './summary.js';
 
 export interface ResumeRequest extends HalfFilter {
   readonly topic: string;
@@ -39,12 +40,7 @@ export interface Candidate {
   outcome: ResumeOutcome;
 }
 
-export interface Discards {
-  /** Oldest first. */
-  readonly candidates: Candidate[];
-  readonly onRocksDb: string[];
-  keyCandidates?: string[];
-}
+const DEFAULT_RETENTION_MS = 72 * 3_600_000;
 
 export function namesOf(message: Message, { keyFrom, eachHalf }: ResumeRequest): string[] {
   const own = `half ${identityOf(message)}`;
@@ -62,82 +58,77 @@ function withoutPayload(record: HalfRecord): HalfRecord {
   };
 }
 
+/** Oldest first. */
 export async function readDiscards(
   ports: Ports,
   brokers: readonly string[],
   request: ResumeRequest,
-): Promise<Discards> {
-  const { clock } = ports;
-  const { keyFrom } = request;
+  blindSpots: BlindSpots,
+): Promise<Candidate[]> {
   const asked = new Set(request.keys);
-  const found: Discards = { candidates: [], onRocksDb: [] };
+  const lists: Candidate[][] = [];
   for (const broker of brokers) {
-    const settings = await ports.brokers.settings(broker);
-    if (settings.rocksDbTransactions) found.onRocksDb.push(broker);
+    const summaryOf = await summarizerFor(ports, broker, request, blindSpots);
+    const retentionMs = (await settingsOf(ports, broker))?.retentionMs ?? DEFAULT_RETENTION_MS;
     const keep = (record: HalfRecord): Candidate | undefined => {
       const { half } = record;
-      if (!isRecent(record, request, clock.nowMs())) return undefined;
-      const summary = summarize(record, keyFrom, settings, clock.nowMs());
-      if (summary.key === null) found.keyCandidates ??= Object.keys(userProperties(record.half.properties));
-      const askedAs = [half.messageId, ...keyFrom(half)].filter((each) => asked.has(each));
-      if (request.keys !== undefined && askedAs.length === 0) return undefined;
+      const summary = summaryOf(record);
+      const askedAs = [half.messageId, ...request.keyFrom(half)].filter((each) => asked.has(each));
+      if (summary === undefined || (request.keys !== undefined && askedAs.length === 0)) return undefined;
       // A resumed half keeps its born time, and the broker drops an old one without asking.
-      const outcome = summary.ageMs >= settings.retentionMs ? 'too-old' : 'to-resume';
+      const outcome = summary.ageMs >= retentionMs ? 'too-old' : 'to-resume';
       return { summary, record: withoutPayload(record), names: namesOf(half, request), askedAs, outcome };
     };
-    for (const candidate of await listDiscarded(ports, broker, request, keep))
-      found.candidates.push(candidate);
+    lists.push(await listDiscarded(ports, broker, request, keep));
   }
-  found.candidates.sort((a, b) => a.record.half.bornMs - b.record.half.bornMs);
-  return found;
+  return lists.flat().sort((a, b) => a.record.half.bornMs - b.record.half.bornMs);
 }
 
 /**
  * Takes out of `to-resume` what is pending, on the topic, or an earlier attempt at another candidate's event.
- * With `sinceMs` it reads only what the topic has gained since an earlier call.
+ * Returns the queues that it read.
  */
 export async function ruleOut(
   ports: Ports,
   brokers: readonly string[],
   request: ResumeRequest,
   candidates: readonly Candidate[],
-  sinceMs?: number,
-): Promise<void> {
+): Promise<readonly Queue[]> {
   const { topic, signal } = request;
   const keys = new Map<string, number>();
   for (const { names, record } of candidates) {
-    for (const name of names) if (!keys.has(name)) keys.set(name, sinceMs ?? record.half.bornMs);
+    for (const name of names) if (!keys.has(name)) keys.set(name, record.half.bornMs);
   }
-  if (keys.size === 0) return;
-  // Halves before the topic: one that is committed in between then shows in at least one of them.
-  const pending = new Set<string>();
-  await allFinished(
-    brokers.map(async (broker) => {
-      for await (const { half } of readPending(ports, broker, { topic, signal })) {
-        for (const name of namesOf(half, request)) if (keys.has(name)) pending.add(name);
-      }
-    }),
-  );
-  const { presence, error } = await findKeys(ports, {
-    topic,
-    keys,
-    keyFrom: (message) => namesOf(message, request),
-    whole: sinceMs === undefined && candidates.some(({ names }) => names.length > 1),
-    signal,
-  });
+  if (keys.size === 0) return [];
+  // A message that can't be parsed may be another attempt at any event with its tag.
+  const unparsedTags = new Set<string | null>();
+  const keyFrom: KeyFrom = (message) => {
+    const names = namesOf(message, request);
+    if (
+      names.length === 1 &&
+      !request.eachHalf &&
+      request.keyFrom(message).unreadable &&
+      !keys.has(names[0] as string)
+    )
+      unparsedTags.add(message.tag ?? null);
+    return names;
+  };
+  const search = { topic, keys, keyFrom, whole: candidates.some(({ names }) => names.length > 1), signal };
+  const pending = await pendingNames(ports, brokers, search);
+  const { presence, error, queues } = await findKeys(ports, search);
   if (error !== undefined) throw error;
 
   const chosen = new Set<string>();
-  const outcomeOf = ({ names, outcome }: Candidate): ResumeOutcome => {
+  const outcomeOf = ({ names, outcome, summary }: Candidate): ResumeOutcome => {
     const kinds = names.map((name) => presence.get(name)?.kind);
     if (kinds.includes('found')) return kinds[0] === 'found' ? 'delivered' : 'key-delivered';
     if (names.some((name) => pending.has(name))) return 'pending';
     if (names.some((name) => chosen.has(name))) return 'superseded';
     for (const name of names) chosen.add(name);
-    return outcome === 'to-resume' && kinds.includes('expired') && !request.unverified
-      ? 'unverified'
-      : outcome;
+    const isUnproven = kinds.includes('expired') || (names.length > 1 && unparsedTags.has(summary.tag));
+    return outcome === 'to-resume' && isUnproven && !request.unverified ? 'unverified' : outcome;
   };
   // The last attempt at an event is the one whose local transaction can have committed.
   for (const candidate of candidates.toReversed()) candidate.outcome = outcomeOf(candidate);
+  return queues;
 }

@@ -1,10 +1,13 @@
 import { type Cluster, needDirect } from '../../broker/cluster.js';
+import type { Message } from '../../broker/message.js';
+import { unlessDenied } from '../../broker/reader.js';
 import { brokersFor } from '../../inspect/halves.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import { validateGroup, validateTopic } from '../../model/validate.js';
 import { type Clock, systemClock } from '../../util/clock.js';
-import { chunks, groupBy } from '../../util/collections.js';
+import { allFinished, chunks, groupBy } from '../../util/collections.js';
 import type { Ports } from '../context.js';
+import { type Guard, withGuard } from '../redeliver.js';
 import {
   type Candidate,
   namesOf,
@@ -13,15 +16,13 @@ import {
   readDiscards,
   ruleOut,
 } from './resume-plan.js';
-import type { HalfSummary } from './summary.js';
+import { BlindSpots, type HalfSummary } from './summary.js';
 
 export interface ResumeReport {
   readonly halves: readonly (HalfSummary & { readonly outcome: ResumeOutcome })[];
   /** Requested keys that no discarded half has. */
   readonly notFound: readonly string[];
-  /** As in `HalfList`. */
-  readonly onRocksDb: readonly string[];
-  readonly keyCandidates: readonly string[];
+  readonly blindSpots: BlindSpots;
   /** Why a dry run couldn't be carried out as things stand, or why a real one stopped part way. */
   readonly error?: RmqtxError;
 }
@@ -33,8 +34,6 @@ export interface ResumeOptions extends ResumeRequest {
 }
 
 const AT_ONCE = 16;
-const LISTING_TRIES = 10;
-const LISTING_PAUSE_MS = 100;
 
 /** Makes the brokers check discarded halves again. Their producer group still decides each one. */
 export async function resumeHalves(
@@ -47,35 +46,44 @@ export async function resumeHalves(
   const ports = { ...needDirect(cluster, 'resuming halves'), clock };
   const brokers = await brokersFor(ports, options.topic);
   const startMs = clock.nowMs();
-  const { candidates, onRocksDb, keyCandidates = [] } = await readDiscards(ports, brokers, options);
+  const blindSpots = new BlindSpots();
+  const candidates = await readDiscards(ports, brokers, options, blindSpots);
   const answered = new Set(candidates.flatMap(({ askedAs }) => askedAs));
   const report = (error?: RmqtxError): ResumeReport => ({
     halves: candidates.map(({ summary, outcome }) => ({ ...summary, outcome })),
     notFound: [...new Set(options.keys)].filter((key) => !answered.has(key)),
-    onRocksDb,
-    keyCandidates,
+    blindSpots,
     error,
   });
   const due = (): Candidate[] => candidates.filter(({ outcome }) => outcome === 'to-resume');
 
-  await ruleOut(ports, brokers, options, candidates);
+  const known = await ruleOut(ports, brokers, options, candidates);
   const unanswered = await missingChecker(ports, due());
   if (options.dryRun || due().length === 0) return report(unanswered);
   if (unanswered !== undefined) throw unanswered;
   await options.approve?.(report());
-  // The scan and the question may have taken minutes, in which someone else could resume the same halves.
-  await ruleOut(ports, brokers, options, due(), startMs);
-  const error = await resumeAll(ports, due(), options.signal);
-  const resumed = candidates.filter(({ outcome }) => outcome === 'resumed');
-  // The halves are resumed whether or not this look succeeds.
-  await untilListed(ports, resumed, options).catch(() => {});
-  return report(error);
+  const { topic, signal } = options;
+  const names = due().flatMap((each) => each.names);
+  const guarded = {
+    topic,
+    names,
+    namesOf: (half: Message) => namesOf(half, options),
+    sinceMs: startMs,
+    known,
+    signal,
+  };
+  return withGuard(ports, guarded, (guard) =>
+    resumeAll(ports, due(), guard).then(
+      () => report(),
+      (error: unknown) => report(asRmqtxError(error)),
+    ),
+  );
 }
 
 async function missingChecker(direct: Ports, due: readonly Candidate[]): Promise<RmqtxError | undefined> {
   for (const [same] of groupBy(due, ({ record }) => `${record.broker} ${record.group}`).values()) {
     const { broker, group } = (same as Candidate).record;
-    if ((await direct.brokers.producers(broker, group)).length > 0) continue;
+    if ((await unlessDenied(direct.brokers.producers(broker, group)))?.length !== 0) continue;
     return new RmqtxError(
       'FAILED',
       `no checker of group ${group} is online on ${broker}, so resumed halves would only be discarded again`,
@@ -86,44 +94,20 @@ async function missingChecker(direct: Ports, due: readonly Candidate[]): Promise
 }
 
 /** Never retries: a request that timed out may have taken effect. */
-async function resumeAll(
-  direct: Ports,
-  due: readonly Candidate[],
-  signal: AbortSignal | undefined,
-): Promise<RmqtxError | undefined> {
-  let error: RmqtxError | undefined;
+async function resumeAll({ brokers }: Ports, due: readonly Candidate[], guard: Guard): Promise<void> {
   for (const batch of chunks(due, AT_ONCE)) {
-    if (signal?.aborted) return new RmqtxError('ABORTED', 'stopped part way', { hint: 'run it again' });
-    await Promise.all(
+    guard.throwIfStopped();
+    await guard.confirm();
+    await allFinished(
       batch.map(async (candidate) => {
-        try {
-          await direct.brokers.resumeHalf(candidate.record);
-          candidate.outcome = 'resumed';
-        } catch (cause) {
-          candidate.outcome = 'failed';
-          error ??= asRmqtxError(cause);
-        }
+        const obstacle = guard.obstacle(candidate.names);
+        const isAnothers =
+          obstacle === 'delivered' && guard.obstacle(candidate.names.slice(0, 1)) !== obstacle;
+        candidate.outcome = isAnothers ? 'key-delivered' : (obstacle ?? 'failed');
+        if (obstacle !== undefined) return;
+        await brokers.resumeHalf(candidate.record);
+        candidate.outcome = 'resumed';
       }),
     );
-    if (error !== undefined) break;
-  }
-  return error;
-}
-
-/** A broker lists a record a moment after it stores it, and a second run must find these pending. */
-async function untilListed(
-  { reader, clock }: Ports,
-  resumed: readonly Candidate[],
-  request: ResumeRequest,
-): Promise<void> {
-  for (const [broker, group] of groupBy(resumed, ({ record }) => record.broker)) {
-    const unlisted = new Set(group.slice(-AT_ONCE).map(({ names }) => names[0]));
-    // One that a quick checker has already ended never shows.
-    for (let tries = 0; unlisted.size > 0 && tries < LISTING_TRIES; tries++) {
-      if (tries > 0) await clock.sleep(LISTING_PAUSE_MS, request.signal);
-      for await (const { half } of reader.pendingHalves(broker, request.topic)) {
-        unlisted.delete(namesOf(half, request)[0]);
-      }
-    }
   }
 }

@@ -1,8 +1,10 @@
 import type { BrokerSettings } from '../../broker/brokers.js';
 import type { HalfRecord } from '../../broker/reader.js';
-import type { HalfQuery } from '../../inspect/halves.js';
+import { type HalfQuery, type Keep, settingsOf } from '../../inspect/halves.js';
 import type { KeyFrom } from '../../inspect/key-from.js';
+import { placesIn } from '../../inspect/key-places.js';
 import { isoTime } from '../../util/clock.js';
+import type { Ports } from '../context.js';
 
 /** A half without its body. A field is null where the half or its broker doesn't tell. */
 export interface HalfSummary {
@@ -12,7 +14,7 @@ export interface HalfSummary {
   readonly group: string;
   readonly state: HalfRecord['state'];
   readonly checks: number | null;
-  readonly checkMax: number;
+  readonly checkMax: number | null;
   readonly ageMs: number;
   /** Until the broker discards it, if no check is answered. */
   readonly timeLeftMs: number | null;
@@ -24,23 +26,48 @@ export interface HalfSummary {
 }
 
 export interface HalfFilter extends HalfQuery {
-  /** Only halves born this recently. */
-  readonly withinMs?: number;
+  /** Only halves born from then on. */
+  readonly sinceMs?: number;
   readonly keyFrom: KeyFrom;
 }
 
 export { identityOf, MAX_HALVES } from '../../inspect/halves.js';
 
-export function isRecent({ half }: HalfRecord, { withinMs }: HalfFilter, nowMs: number): boolean {
-  return withinMs === undefined || nowMs - half.bornMs <= withinMs;
+/** What a list of halves can't show. */
+export class BlindSpots {
+  /** Brokers in RocksDB mode, which count no checks and keep no trace of a half that they gave up on. */
+  readonly onRocksDb: string[] = [];
+  /** Brokers that don't show this account their settings. */
+  readonly withoutSettings: string[] = [];
+  /** The values of `--key-from` that one half without a key suggests. */
+  keyPlaces: readonly string[] | undefined;
+}
+
+/** Reads a broker's settings, and gives the function that summarizes those of its halves that pass the filter. */
+export async function summarizerFor(
+  ports: Ports,
+  broker: string,
+  { sinceMs = Number.NEGATIVE_INFINITY, keyFrom }: HalfFilter,
+  blindSpots: BlindSpots,
+): Promise<Keep<HalfSummary>> {
+  const settings = await settingsOf(ports, broker);
+  if (settings === undefined) blindSpots.withoutSettings.push(broker);
+  if (settings?.rocksDbTransactions) blindSpots.onRocksDb.push(broker);
+  return (record) => {
+    if (record.half.bornMs < sinceMs) return undefined;
+    const summary = summarize(record, keyFrom, settings, ports.clock.nowMs());
+    if (summary.key === null)
+      blindSpots.keyPlaces ??= placesIn(record.half).filter((place) => place !== 'keys');
+    return summary;
+  };
 }
 
 function timeLeftMs(
   { half, state, checks }: HalfRecord,
-  settings: BrokerSettings,
+  settings: BrokerSettings | undefined,
   nowMs: number,
 ): number | null {
-  if (state !== 'pending' || checks === undefined) return null;
+  if (state !== 'pending' || checks === undefined || settings === undefined) return null;
   const { transactionTimeoutMs, checkIntervalMs, checkMax, retentionMs } = settings;
   // Each check stores a new copy, and the pass after the last check discards it.
   const nextPassMs = checks === 0 ? half.bornMs + transactionTimeoutMs : half.storedMs + checkIntervalMs;
@@ -51,7 +78,7 @@ function timeLeftMs(
 export function summarize(
   record: HalfRecord,
   keyFrom: KeyFrom,
-  settings: BrokerSettings,
+  settings: BrokerSettings | undefined,
   nowMs: number,
 ): HalfSummary {
   const { half, group, state, checks, broker } = record;
@@ -61,7 +88,7 @@ export function summarize(
     group,
     state,
     checks: checks ?? null,
-    checkMax: settings.checkMax,
+    checkMax: settings?.checkMax ?? null,
     ageMs: Math.max(0, nowMs - half.bornMs),
     timeLeftMs: timeLeftMs(record, settings, nowMs),
     broker,

@@ -1,87 +1,100 @@
-import type { Message } from '../../broker/message.js';
-import { identityOf, listPending, readDiscarded, readHalfLog } from '../../inspect/halves.js';
-import type { KeyFrom } from '../../inspect/key-from.js';
+import type { StoredMessage } from '../../broker/message.js';
+import {
+  halfLogOf,
+  identityOf,
+  listPending,
+  readDiscarded,
+  readHalfLog,
+  settingsOf,
+} from '../../inspect/halves.js';
 import { isoTime } from '../../util/clock.js';
 import type { Ports } from '../context.js';
-import { summarize } from '../halves/summary.js';
-import type { Step, Timeline } from './timeline.js';
+import { type HalfSummary, summarize } from '../halves/summary.js';
+import { isTraced, type Step, type Timeline, type TracedKey } from './timeline.js';
 
-export interface TracedKey {
-  readonly topic: string;
-  readonly key: string;
-  readonly keyFrom: KeyFrom;
-  /** What to call a half, or the copy that it became. */
-  nameOf(message: Message): string;
-  readonly signal: AbortSignal | undefined;
+/** By identity, the halves that the broker neither asks about nor gave up on. */
+export type EndedHalves = Map<string, { name: string; tag: string | undefined }>;
+
+/** Where the key's halves are looked for: in the key index if that can list them, else in the log from that time. */
+export interface HalfSearch {
+  readonly useIndex: boolean;
+  readonly fromMs: number | undefined;
 }
 
-/**
- * Returns the names, by identity, of the halves that the broker neither asks about nor gave up on.
- * It reads in the order that a half moves, so that one on the move is never among them.
- */
+/** It reads in the order that a half moves, so that one on the move is never among those that it returns. */
 export async function traceHalves(
   ports: Ports,
   broker: string,
   traced: TracedKey,
-  fromMs: number | undefined,
+  search: HalfSearch,
   timeline: Timeline,
-): Promise<Map<string, string>> {
+): Promise<EndedHalves> {
   const { keyFrom, nameOf } = traced;
-  const ended = await readLog(ports, broker, traced, fromMs, timeline);
-  const settings = await ports.brokers.settings(broker);
-  const pending = await listPending(ports, broker, traced, (record) =>
-    isOurs(record.half, traced) ? { record, name: nameOf(record.half) } : undefined,
-  );
-  for (const { record, name } of pending) {
-    const summary = summarize(record, keyFrom, settings, ports.clock.nowMs());
-    const detail =
-      summary.timeLeftMs === null
-        ? `${name} is unended; ${broker} can't tell whether it still asks about it`
-        : `${name} has had ${summary.checks} of ${summary.checkMax} checks; ` +
-          `unanswered, it is discarded in ${Math.round(summary.timeLeftMs / 1000)} s`;
-    ended.delete(identityOf(record.half));
-    timeline.add({ atMs: undefined, source: 'broker', step: record.state, detail });
+  const ended = await traceLog(recordsOf(ports, broker, traced, search), broker, traced, timeline);
+  const settings = await settingsOf(ports, broker);
+  const pending = await listPending(ports, broker, traced, (record) => {
+    const { half } = record;
+    if (!isTraced(half, traced)) return undefined;
+    const detail = `${nameOf(half)} ${standingOf(summarize(record, keyFrom, settings, ports.clock.nowMs()))}`;
+    return { identity: identityOf(half), step: record.state, detail, tag: half.tag };
+  });
+  for (const { identity, ...step } of pending) {
+    ended.delete(identity);
+    timeline.add({ atMs: undefined, source: 'broker', ...step });
   }
   for await (const { half, checks } of readDiscarded(ports, broker, traced)) {
-    if (!isOurs(half, traced)) continue;
+    if (!isTraced(half, traced)) continue;
     ended.delete(identityOf(half));
     const detail = `${broker} gave up on ${nameOf(half)} after ${checks ?? 0} checks`;
-    timeline.add({ atMs: half.storedMs, source: 'broker', step: 'discarded', detail });
+    timeline.add({ atMs: half.storedMs, source: 'broker', step: 'discarded', detail, tag: half.tag });
   }
   return ended;
 }
 
-function isOurs(half: Message, { topic, key, keyFrom }: TracedKey): boolean {
-  return half.topic === topic && keyFrom(half).includes(key);
+function standingOf({ broker, checks, checkMax, timeLeftMs }: HalfSummary): string {
+  if (checks === null) return `is unended; ${broker} can't tell whether it still asks about it`;
+  if (timeLeftMs === null) return `has had ${checks} checks; the limit is unknown without Get on the cluster`;
+  return `has had ${checks} of ${checkMax} checks; unanswered, it is discarded in ${Math.round(timeLeftMs / 1000)} s`;
 }
 
-/** The broker appends a half again for each check, with the count raised, and for a resume, with it at 0. */
-async function readLog(
+async function* recordsOf(
   ports: Ports,
   broker: string,
   traced: TracedKey,
-  fromMs: number | undefined,
+  { useIndex, fromMs }: HalfSearch,
+): AsyncIterable<readonly StoredMessage[]> {
+  const { key, sinceMs = 0 } = traced;
+  const listed = useIndex && (await ports.reader.lookUp(broker, (await halfLogOf(ports, broker)).topic, key));
+  if (listed)
+    yield listed.filter(({ storedMs }) => storedMs >= sinceMs).sort((a, b) => a.queueOffset - b.queueOffset);
+  else yield* readHalfLog(ports, broker, { ...traced, sinceMs: fromMs });
+}
+
+async function traceLog(
+  records: AsyncIterable<readonly StoredMessage[]>,
+  broker: string,
+  traced: TracedKey,
   timeline: Timeline,
-): Promise<Map<string, string>> {
-  const names = new Map<string, string>();
+): Promise<EndedHalves> {
+  const halves: EndedHalves = new Map();
   const runs = new Map<string, { step: Step; first: number }>();
-  for await (const page of readHalfLog(ports, broker, { ...traced, sinceMs: fromMs })) {
-    for (const half of page.filter((each) => isOurs(each, traced))) {
+  for await (const page of records) {
+    for (const half of page.filter((each) => isTraced(each, traced))) {
+      const { checks, tag, storedMs: atMs } = half;
       const [identity, name] = [identityOf(half), traced.nameOf(half)];
       const add = (step: string, detail: string): Step =>
-        timeline.add({ atMs: half.storedMs, source: 'broker', step, detail });
-      const checks = half.checks ?? Number.NaN;
+        timeline.add({ atMs, source: 'broker', step, detail, tag });
       const run = runs.get(identity);
-      names.set(identity, name);
-      if (!(checks > 0)) {
+      halves.set(identity, { name, tag });
+      if (!checks) {
         runs.delete(identity);
         add(checks === 0 ? 'resumed' : 'half', `${name} stored on ${broker} for group ${half.producerGroup}`);
       } else if (run === undefined) {
         runs.set(identity, { step: add('check', `check ${checks} of ${name}`), first: checks });
       } else {
-        run.step.detail = `checks ${run.first} to ${checks} of ${name}, the last at ${isoTime(half.storedMs)}`;
+        run.step.detail = `checks ${run.first} to ${checks} of ${name}, the last at ${isoTime(atMs)}`;
       }
     }
   }
-  return names;
+  return halves;
 }

@@ -25,7 +25,7 @@ test('keys stay exact, whatever their text', async () => {
   const property = fc.asyncProperty(fc.array(key), fc.array(key), async (rows, messages) => {
     const all = await joined((join) => {
       for (const each of rows) join.addRow(each, SEEN.row, 1);
-      for (const each of messages) join.addMessage([each], SEEN.inWindow, 2);
+      for (const each of messages) join.addMessage(each, SEEN.inWindow, 2);
     });
     expect(all.size).toBe(new Set([...rows, ...messages]).size);
     for (const [each, traces] of all) {
@@ -49,7 +49,9 @@ const EVIDENCE = {
   topic: 'T',
   source: 'the query',
   scanned: true,
+  brokers: ['broker-a'],
   halvesRead: true,
+  unparsed: 0,
   reread: false,
   knownUntilMs: 9e12,
   rowsSinceMs: 0,
@@ -64,7 +66,7 @@ test.each([
   ['expired', {}, { keptSinceMs: 1e6 }],
   ['expired', { rowMs: 1e6 + 1 }, { keptSinceMs: 1e6 }],
   ['expired', { rowMs: 5 }, { reachMs: 6 }],
-  ['discarded', { fate: 1 }, {}],
+  ['discarded', { fate: 'discarded' }, {}],
   ['unverified', {}, { scanned: false }],
   ['unverified', {}, { halvesRead: false }],
   [undefined, {}, { reread: true }],
@@ -82,6 +84,9 @@ test.each([
   ['2027-01-02T15:04:05.5Z', '+08:00', '2027-01-02T15:04:05.500Z'],
   ['1798902245', '+08:00', '2027-01-02T15:04:05.000Z'],
   ['1798902245001', '+08:00', '2027-01-02T15:04:05.001Z'],
+  ['2028-02-29 00:00:00', 'UTC', '2028-02-29T00:00:00.000Z'],
+  ['2027-02-31 10:00:00', 'UTC', null],
+  ['0000-00-00 00:00:00', 'UTC', null],
   ['12.50', 'UTC', null],
   ['20270102150405', 'UTC', null],
   ['01/02/2027', 'UTC', null],

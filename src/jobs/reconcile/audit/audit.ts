@@ -1,19 +1,23 @@
 import { needDirect } from '../../../broker/cluster.js';
 import { type Consumers, readConsumers } from '../../../inspect/consumers.js';
+import { readWaiting } from '../../../inspect/delayed.js';
 import { halvesThenTopic, readHeld } from '../../../inspect/halves.js';
-import { type KeyFrom, parseKeyFrom } from '../../../inspect/key-from.js';
+import { fromKeys, type KeyFrom, parseKeyFrom, withTag } from '../../../inspect/key-from.js';
 import { type PageVisitor, TopicReader } from '../../../inspect/topic/reader.js';
 import { RmqtxError } from '../../../model/errors.js';
+import type { Queue } from '../../../model/queue.js';
 import { validateTopic } from '../../../model/validate.js';
 import { type Finding, VERDICTS } from '../../../model/verdict.js';
 import type { Context, Ports } from '../../context.js';
 import type { Report } from '../report.js';
-import { Join, SEEN } from './join.js';
+import { Join } from './join.js';
 import { type Evidence, earliestMsOf, isAbsent, isPlain, isStray, judge } from './judge.js';
-import { conclude, type Tally, wrongKeyFrom } from './notes.js';
-import { type Republished, Republisher } from './republish.js';
+import { Messages } from './messages.js';
+import { checkMatching, checkZone } from './mistakes.js';
+import { conclude, type Tally } from './notes.js';
+import { Originals } from './originals.js';
+import { type Republished, republish } from './republish.js';
 import { ALL_TIME, type KeySource, type Window } from './source.js';
-import { Samples } from './suggest.js';
 import { Table } from './table.js';
 import { DAY_MS, zoneNamed } from './zone.js';
 
@@ -28,11 +32,13 @@ export interface AuditOptions extends Partial<Window> {
   readonly tag?: string;
   /** The zone of the source's times that carry none. */
   readonly timeZone?: string;
-  readonly consumerGroup?: string;
+  readonly consumerGroups?: readonly string[];
   /** Also yields the keys that are fine. */
   readonly all?: boolean;
   /** Republishes lost and discarded keys before the verdicts. Unless `confirmed`, it only says what it would send. */
   readonly repair?: { readonly confirmed: boolean; onRepairs(repairs: readonly Republished[]): void };
+  /** Told, before any finding, of a reason to distrust them all. */
+  readonly onWarning?: (text: string) => void;
   readonly signal?: AbortSignal;
 }
 
@@ -40,21 +46,27 @@ export interface AuditOptions extends Partial<Window> {
 const SETTLE_MS = 2000;
 /** Findings are sorted by time within a page. */
 const PAGE = 20_000;
-const REPAIR_KEYS = 200_000;
+const LOST_KEYS_AT_ONCE = 200_000;
 
 /** Compares the user's own keys with a topic. Yields the findings a page at a time, and fills in `report`. */
 export async function* audit(
-  context: AuditContext,
+  { cluster, clock }: AuditContext,
   options: AuditOptions,
   report: Report,
 ): AsyncGenerator<Finding[]> {
-  const { source, timeZone, signal } = options;
+  const { source, timeZone, signal, sinceMs, untilMs } = options;
   validateTopic(options.topic);
+  const ports = { ...needDirect(cluster, 'an audit'), clock };
   const zone = timeZone === undefined ? await source.usualZone() : zoneNamed(timeZone);
-  const join = new Join(context.clock, signal);
+  // A query gets whole seconds, and the topic must be read by the same bounds.
+  const bounds = {
+    sinceMs: sinceMs && Math.floor(Math.max(0, sinceMs) / 1000) * 1000,
+    untilMs: untilMs && Math.ceil(untilMs / 1000) * 1000,
+  };
+  const join = new Join(clock, signal);
   try {
     const table = new Table(source, join, zone, timeZone === undefined);
-    yield* new Audit(context, options, report, join, table).findings();
+    yield* new Audit(ports, { ...options, ...bounds }, report, join, table).findings();
   } finally {
     join.close();
   }
@@ -63,36 +75,37 @@ export async function* audit(
 class Audit {
   private readonly window: Window;
   private readonly keyFrom: KeyFrom;
-  private readonly scan: TopicReader;
-  private readonly ports: Ports;
+  private readonly keysAreAliases: boolean;
+  private readonly topic: TopicReader;
+  private readonly messages: Messages;
+  private readonly originals: Originals;
   private readonly evidence: Evidence;
-  private consumers: Consumers | undefined;
-  private readonly republisher: Republisher | undefined;
-  private readonly samples = new Samples();
-  private readonly messages = { keyed: 0, keyless: 0 };
+  private readonly startMs: number;
 
   constructor(
-    private readonly context: AuditContext,
+    private readonly ports: Ports,
     private readonly options: AuditOptions,
     private readonly report: Report,
     private readonly join: Join,
     private readonly table: Table,
   ) {
     const { topic, source, tag, sinceMs, untilMs, signal } = options;
-    this.ports = { ...needDirect(context.cluster, 'an audit'), clock: context.clock };
-    const anyKeys = parseKeyFrom(options.keyFrom ?? 'keys');
-    const keyFrom: KeyFrom =
-      tag === undefined ? anyKeys : (message) => (message.tag === tag ? anyKeys(message) : []);
+    const anyTag = parseKeyFrom(options.keyFrom ?? 'keys');
+    const [keyFrom, keysAreAliases] = [withTag(anyTag, tag), anyTag === fromKeys];
     this.keyFrom = keyFrom;
+    this.keysAreAliases = keysAreAliases;
+    this.startMs = ports.clock.nowMs();
     this.window = { sinceMs: sinceMs ?? ALL_TIME.sinceMs, untilMs: untilMs ?? ALL_TIME.untilMs };
-    this.scan = new TopicReader(this.ports, topic, { reading: report, signal });
-    this.republisher =
-      options.repair && new Republisher(context.cluster, context.clock, { topic, keyFrom, signal });
+    this.topic = new TopicReader(ports, topic, { reading: report, signal });
+    this.messages = new Messages(join, { ...this.window, keyFrom, keysAreAliases, tag });
+    this.originals = new Originals(ports, { topic, keyFrom, signal });
     this.evidence = {
       topic,
       source: source.name,
+      brokers: [],
       scanned: true,
       halvesRead: true,
+      unparsed: 0,
       reread: false,
       knownUntilMs: untilMs ?? source.writtenMs ?? ALL_TIME.untilMs,
       rowsSinceMs: source.applies.since ? this.window.sinceMs : 0,
@@ -102,55 +115,41 @@ class Audit {
   }
 
   async *findings(): AsyncGenerator<Finding[]> {
-    const { options, report, scan, table, keyFrom } = this;
-    const { topic, consumerGroup, signal } = options;
-    const groups = consumerGroup === undefined ? [] : [consumerGroup];
-    const startMs = this.context.clock.nowMs();
-    await scan.plan(options.sinceMs);
+    const { ports, options, report, topic, table, messages, evidence, keyFrom, startMs } = this;
+    const { consumerGroups: groups = [], signal } = options;
+    // Rows that are read after the window is fixed include those of all its messages.
+    await topic.plan(options.sinceMs);
     await table.read(this.window);
-    const rowsReadMs = this.context.clock.elapsedMs();
-    const consumers = await readConsumers(this.ports, { topics: [topic], groups, keyFrom, signal }, report);
-    this.consumers = consumers;
-    await scan.readWindow(this.visitor(true));
+    const rowsReadMs = ports.clock.elapsedMs();
+    const consumers = await readConsumers(
+      ports,
+      { topics: [options.topic], groups, keyFrom, signal },
+      report,
+    );
+    await topic.readWindow((queue, page) => messages.add(queue, page, true, consumers.offsetOn(queue)));
+    const outsideWindow: PageVisitor = (queue, page) =>
+      messages.add(queue, page, false, consumers.offsetOn(queue));
 
     let tally = await this.tally();
-    if (tally.absent > 0) tally = await this.confirmAbsences(rowsReadMs);
-    await this.checkKeyFrom(tally);
+    if (tally.absent > 0) tally = await this.confirmAbsences(rowsReadMs, outsideWindow);
     if (tally.absent + tally.strays > 0 && table.source.live) tally = await this.confirmRows();
-    const keptSinceMs = await scan.keptSinceMs();
-    this.evidence.keptSinceMs = keptSinceMs && keptSinceMs + table.slackMs;
-    this.evidence.scanned = scan.complete;
-    if (tally.absent > 0) await this.repair();
+    await this.checkFlags(tally);
+    const keptSinceMs = await topic.keptSinceMs();
+    const brokers = [...topic.brokers];
+    evidence.keptSinceMs = keptSinceMs && keptSinceMs + table.slackMs + (await table.aheadMs(ports.clock));
+    Object.assign(evidence, { brokers, scanned: topic.complete, unparsed: messages.unparsed });
+    if (tally.absent > 0 && (await this.explainAndRepair())) {
+      await ports.clock.sleep(SETTLE_MS, signal);
+      await topic.readLater(outsideWindow);
+      evidence.scanned = topic.complete;
+    }
 
     const isAllFine = tally.absent + tally.strays + tally.copied === 0;
     if (isAllFine && !options.all && groups.length === 0) report.counts.delivered += tally.plain;
     else yield* this.judgeAll(consumers);
-
-    conclude(report, { ...options, startMs, keptSinceMs, tally, table, scan });
+    report.counts.foreign += messages.foreign;
+    conclude(report, { ...options, startMs, keptSinceMs, tally, table, brokers, messages });
     report.notes.push(...consumers.notes);
-  }
-
-  private visitor(isWindow: boolean): PageVisitor {
-    const { join, keyFrom, messages, report } = this;
-    const { sinceMs, untilMs } = this.window;
-    return (queue, page) => {
-      const reachedOffset = this.consumers?.offsetOn(queue) ?? Number.POSITIVE_INFINITY;
-      this.samples.offer(page);
-      for (const message of page) {
-        const keys = keyFrom(message);
-        const { storedMs } = message;
-        const inWindow = isWindow && storedMs >= sinceMs && storedMs < untilMs;
-        if (keys.length === 0) {
-          messages.keyless++;
-          if (inWindow) report.counts.foreign++;
-          continue;
-        }
-        messages.keyed++;
-        const seen =
-          (inWindow ? SEEN.inWindow : 0) | (message.queueOffset < reachedOffset ? 0 : SEEN.unreached);
-        join.addMessage(keys, seen, storedMs);
-      }
-    };
   }
 
   private async tally(): Promise<Tally> {
@@ -168,49 +167,60 @@ class Audit {
     return tally;
   }
 
-  /** With the wrong place for the key, every row would be called lost. */
-  private async checkKeyFrom({ plain, copied, outside, absent }: Tally): Promise<void> {
-    const { keyed, keyless } = this.messages;
-    if (plain + copied + outside > 0 || keyed + keyless === 0 || (keyed > 0 && absent === 0)) return;
-    const suggestions = await this.samples.suggest(this.join);
-    const error = wrongKeyFrom(this.options, keyed, suggestions);
-    if (error !== undefined) throw error;
+  private async checkFlags(tally: Tally): Promise<void> {
+    const { join, table, messages, options, report } = this;
+    const warning = await checkMatching({ join, table, messages, tally }, options);
+    if (warning !== undefined) {
+      options.onWarning?.(warning);
+      report.notes.push(warning);
+    }
+    const wrongZone = await checkZone({ join, table, messages, tally });
+    if (wrongZone !== undefined) report.addGap(`the window's rows`, wrongZone);
   }
 
   /** The service goes on meanwhile, so an absence counts only after the table, the halves, and all of the topic. */
-  private async confirmAbsences(rowsReadMs: number): Promise<Tally> {
-    const { context, scan, evidence } = this;
-    const { signal } = this.options;
-    await context.clock.sleep(Math.max(0, rowsReadMs + SETTLE_MS - context.clock.elapsedMs()), signal);
+  private async confirmAbsences(rowsReadMs: number, visit: PageVisitor): Promise<Tally> {
+    const { topic, options } = this;
+    const { clock } = this.ports;
+    await clock.sleep(Math.max(0, rowsReadMs + SETTLE_MS - clock.elapsedMs()), options.signal);
     await halvesThenTopic({
-      brokers: () => scan.brokers,
-      readHalves: (broker) => this.readHalves(broker),
-      readTopic: () => scan.readLater(this.visitor(false)),
+      brokers: () => topic.brokers,
+      readHalves: (broker) => this.readOffTopic(broker),
+      readTopic: () => topic.readLater(visit),
     });
     const tally = await this.tally();
     if (tally.absent === 0) return tally;
     // A row's time needn't be its message's, so the window is no bound on where that may lie.
-    await scan.readEarlier(this.visitor(false));
-    evidence.reachMs = await scan.reachMs();
-    return this.options.sinceMs === undefined ? tally : this.tally();
+    await topic.readEarlier(visit);
+    this.evidence.reachMs = await topic.reachMs();
+    return options.sinceMs === undefined ? tally : this.tally();
   }
 
-  private async readHalves(broker: string): Promise<void> {
-    const isRead = await this.report.orGap(`halves on ${broker}`, async () => {
-      await this.republisher?.mark(broker);
-      for await (const { half, fate } of readHeld(this.ports, broker, this.options)) {
-        for (const key of this.keyFrom(half)) this.join.addHalf(key, fate);
+  private async readOffTopic(broker: string): Promise<void> {
+    const { ports, options, report, join, messages } = this;
+    const read = async (place: string, work: (place: string) => Promise<void>): Promise<void> => {
+      if (!(await report.orGap(place, () => work(place).then(() => true)))) this.evidence.halvesRead = false;
+    };
+    await read(`halves on ${broker}`, async (place) => {
+      await this.originals.mark(broker);
+      for await (const { half, fate } of readHeld(ports, broker, options)) {
+        const keys = messages.keysOf(half, half.storedMs >= this.window.sinceMs ? place : undefined);
+        if (fate !== 'none') for (const key of keys) join.addFate(key, fate, half.storedMs, half.tag);
       }
-      return true;
     });
-    this.evidence.halvesRead &&= isRead === true;
+    await read(`delayed messages on ${broker}`, async (place) => {
+      for await (const { message, dueMs } of readWaiting(ports, broker, options)) {
+        const keys = messages.keysOf(message, dueMs >= this.startMs ? place : undefined);
+        for (const key of keys) join.addFate(key, 'delayed', dueMs, message.tag);
+      }
+    });
   }
 
   /** A phantom counts only if the table, read after the topic, has no row for it at any time. */
   private async confirmRows(): Promise<Tally> {
     const { table, window } = this;
     const { applies } = table.source;
-    await this.context.clock.sleep(SETTLE_MS, this.options.signal);
+    await this.ports.clock.sleep(SETTLE_MS, this.options.signal);
     // A day covers the window's edges and any mistake about the zone, and spares most audits the whole table.
     const sinceMs = Math.max(ALL_TIME.sinceMs, window.sinceMs - DAY_MS);
     await table.readAgain({ sinceMs, untilMs: ALL_TIME.untilMs });
@@ -226,50 +236,67 @@ class Audit {
     });
   }
 
-  private async repair(): Promise<void> {
-    const { republisher, options, context } = this;
-    if (republisher === undefined || options.repair === undefined) return;
-    const { confirmed, onRepairs } = options.repair;
-    let lost = new Set<string>();
-    let sinceMs = Number.POSITIVE_INFINITY;
-    let resent = 0;
-    const flush = async (): Promise<void> => {
-      for await (const repairs of republisher.republish(lost, sinceMs - this.table.slackMs, confirmed)) {
-        resent += repairs.filter(({ action }) => action === 'resent' || action === 'in-progress').length;
-        onRepairs(repairs);
+  /** Looks for the halves of the missing keys. Returns whether a repair may have added to the topic. */
+  private async explainAndRepair(): Promise<boolean> {
+    const { ports, options, report, join, keyFrom, keysAreAliases } = this;
+    const { topic, repair, signal } = options;
+    let hasSent = false;
+    for await (const { lost, sinceMs } of this.missingKeys()) {
+      const finding = () => this.originals.find(lost, sinceMs - this.table.slackMs);
+      report.phase = { name: 'Looking for the halves of missing keys', done: lost.size };
+      const originals = await (repair ? finding() : report.orGap('the halves of missing keys', finding));
+      if (originals === undefined) break;
+      for (const key of lost) {
+        const half = originals.get(key);
+        join.addFate(key, half ? 'rolled-back' : 'never-sent', half?.storedMs, half?.tag);
       }
-      lost = new Set();
-    };
+      if (repair === undefined) continue;
+      const phase = { name: 'Repairing', done: 0, total: lost.size };
+      report.phase = phase;
+      const onRepairs = (repairs: readonly Republished[]): void => {
+        hasSent ||= repairs.some(({ action }) => !['no-half', 'ambiguous', 'would-resend'].includes(action));
+        phase.done += repairs.length;
+        repair.onRepairs(repairs);
+      };
+      const proof = { topic, sinceMs: this.startMs, known: this.topic.queues, signal };
+      await republish(ports, { ...proof, ...repair, keyFrom, keysAreAliases, onRepairs }, lost, originals);
+    }
+    report.phase = undefined;
+    return hasSent;
+  }
+
+  /** None of a batch's rows is older than its `sinceMs`. */
+  private async *missingKeys(): AsyncGenerator<{ lost: Set<string>; sinceMs: number }> {
+    const wanted = this.options.repair ? ['lost', 'discarded'] : ['lost'];
+    let batch = { lost: new Set<string>(), sinceMs: Number.POSITIVE_INFINITY };
     for await (const keys of this.join.keys()) {
       for (const [key, traces] of keys) {
-        const verdict = isAbsent(traces) && judge(key, traces, this.evidence)?.verdict;
-        if (verdict !== 'lost' && verdict !== 'discarded') continue;
-        lost.add(key);
-        sinceMs = Math.min(sinceMs, earliestMsOf(traces, this.evidence));
+        if (!isAbsent(traces) || !wanted.includes(judge(key, traces, this.evidence)?.verdict ?? '')) continue;
+        batch.lost.add(key);
+        batch.sinceMs = Math.min(batch.sinceMs, earliestMsOf(traces, this.evidence));
       }
-      if (lost.size >= REPAIR_KEYS) await flush();
+      if (batch.lost.size < LOST_KEYS_AT_ONCE) continue;
+      yield batch;
+      batch = { lost: new Set(), sinceMs: Number.POSITIVE_INFINITY };
     }
-    if (lost.size > 0) await flush();
-    if (resent === 0) return;
-    await context.clock.sleep(SETTLE_MS, options.signal);
-    await this.scan.readLater(this.visitor(false));
-    this.evidence.scanned = this.scan.complete;
+    if (batch.lost.size > 0) yield batch;
   }
 
   private async *judgeAll(consumers: Consumers): AsyncGenerator<Finding[]> {
-    const { report } = this;
+    const { report, join } = this;
     const { topic, all } = this.options;
     let page: Finding[] = [];
-    for await (const keys of this.join.keys()) {
+    for await (const keys of join.keys()) {
       for (const [key, traces] of keys) {
-        const reached = !traces.has(SEEN.unreached);
-        if (!all && isPlain(traces) && reached && !consumers.failedOn(topic, key)) {
+        const { unreached } = traces;
+        if (!all && isPlain(traces) && !unreached && !consumers.failedOn(topic, key)) {
           report.counts.delivered++;
           continue;
         }
-        const onTopic = judge(key, traces, this.evidence);
+        const onTopic = judge(key, traces, this.evidence, join.tagNamed(traces.tag));
         if (onTopic === undefined) continue;
-        const finding = consumers.follow(onTopic, reached);
+        const copy = unreached && { ...unreached, queue: this.messages.queues[unreached.queue] as Queue };
+        const finding = consumers.follow(onTopic, copy ?? true);
         report.count(finding);
         if (all || VERDICTS[finding.verdict] !== 'fine') page.push(finding);
       }

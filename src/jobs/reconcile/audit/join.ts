@@ -1,7 +1,6 @@
 import { RmqtxError } from '../../../model/errors.js';
-import type { HalfFate } from '../../../model/verdict.js';
 import type { Clock } from '../../../util/clock.js';
-import { PARTITIONS, Spill } from './spill.js';
+import { hashOf, PARTITIONS, Spill } from './spill.js';
 
 /** What can be known of a key, as bits. */
 export const SEEN = {
@@ -14,45 +13,93 @@ export const SEEN = {
   message: 8,
   /** With `message`: stored within the window, so it needs a row. */
   inWindow: 16,
-  /** With `message`: the consumer group has not reached it. */
+  /** Some consumer group has not reached a copy of it. */
   unreached: 32,
 } as const;
 
+/** What a broker holds of a key off the topic. When it holds several, the later one here speaks for the key. */
+const FATES = [
+  'unexplained',
+  'never-sent',
+  'rolled-back',
+  'discarded',
+  'unknown',
+  'pending',
+  'delayed',
+] as const;
+export type Fate = (typeof FATES)[number];
+
 const ANY_ROW = SEEN.row | SEEN.rowOutside | SEEN.rowAfter;
-const HALF_SHIFT = 6;
-/** When a key has several halves, the later one here speaks for it. */
-const FATES: readonly HalfFate[] = ['none', 'discarded', 'unknown', 'pending'];
+const FATE_SHIFT = 6;
+const MAX_TAG_NAMES = 1000;
 
 /** All that the table, the topic and the halves say of one key. */
 export class KeyTraces {
   seen = 0;
   rows = 0;
+  /** An event is a key and a tag, so these are the messages of the key's most frequent tag. */
   copies = 0;
+  /** For `Join.tagNamed`: the tag of those copies, or else of what the broker holds. */
+  tag = 0;
   /** NaN where there is no such time. */
   rowMs = Number.NaN;
   storedMs = Number.NaN;
   /** Its messages in the window, less those that another of their keys accounts for. */
   needingRow = 0;
-  fate = 0;
+  fate: Fate = 'unexplained';
+  /** When its half was stored, or its delayed message is due. */
+  fateMs = Number.NaN;
+  /** Where that copy lies, with its queue as a number that the caller chose. */
+  unreached: { queue: number; offset: number } | undefined;
   serials: number[] | undefined;
+  private copiesByTag: Map<number, number> | undefined;
 
   get listed(): boolean {
-    return (this.seen & ANY_ROW) !== 0;
-  }
-
-  get half(): HalfFate {
-    return FATES[this.fate] as HalfFate;
+    return this.has(ANY_ROW);
   }
 
   has(bit: number): boolean {
     return (this.seen & bit) !== 0;
+  }
+
+  add(kind: number, timeMs: number, serial: number, tag: number): void {
+    this.seen |= kind;
+    if (kind & SEEN.row) {
+      // The earliest row counts, and one with no time may be the earliest.
+      this.rowMs = this.rows++ === 0 ? timeMs : Math.min(this.rowMs, timeMs);
+    } else if (kind & ANY_ROW) {
+      if (this.rows === 0) this.rowMs = timeMs;
+    } else if (kind & SEEN.message) {
+      this.storedMs = this.copies === 0 ? timeMs : Math.min(this.storedMs, timeMs);
+      this.addCopy(tag);
+      if (kind & SEEN.inWindow) this.needingRow++;
+      if (serial === 0) return;
+      this.serials ??= [];
+      this.serials.push(serial);
+    } else if (kind & SEEN.unreached) {
+      this.unreached = { queue: tag, offset: timeMs };
+    } else if (kind >>> FATE_SHIFT > FATES.indexOf(this.fate)) {
+      this.fate = FATES[kind >>> FATE_SHIFT] as Fate;
+      this.fateMs = timeMs;
+      if (this.copies === 0) this.tag = tag;
+    }
+  }
+
+  private addCopy(tag: number): void {
+    if (this.copies > 0 && tag !== this.tag) this.copiesByTag ??= new Map([[this.tag, this.copies]]);
+    const copies = (this.copiesByTag ? (this.copiesByTag.get(tag) ?? 0) : this.copies) + 1;
+    this.copiesByTag?.set(tag, copies);
+    if (copies <= this.copies) return;
+    this.copies = copies;
+    this.tag = tag;
   }
 }
 
 /** Joins rows, messages and halves by exact key, in flat memory. */
 export class Join {
   private readonly spill = new Spill();
-  /** Messages with several keys are numbered from 1. A row for any one of the keys accounts for the message. */
+  private readonly tagNames = new Map<number, string>();
+  /** Messages with several names for one event are numbered from 1. */
   private lastSerial = 0;
 
   constructor(
@@ -64,19 +111,29 @@ export class Join {
     this.spill.add(key, seen, timeMs);
   }
 
-  addMessage(keys: readonly string[], seen: number, storedMs: number): void {
-    if (keys.length === 1) {
-      this.spill.add(keys[0] as string, SEEN.message | seen, storedMs);
-      return;
-    }
-    const serial = ++this.lastSerial;
-    for (const key of keys) this.spill.add(key, SEEN.message | (seen & ~SEEN.inWindow), storedMs, serial);
-    // If no row accounts for it, it is reported once, under all its keys.
-    this.spill.add(keys.join(' '), SEEN.message | seen, storedMs, serial);
+  addMessage(key: string, seen: number, storedMs: number, tag?: string): void {
+    this.spill.add(key, SEEN.message | seen, storedMs, 0, this.tagId(tag));
   }
 
-  addHalf(key: string, fate: HalfFate): void {
-    this.spill.add(key, FATES.indexOf(fate) << HALF_SHIFT, Number.NaN);
+  /** A message whose keys all name one event, as KEYS do, so that a row for any one accounts for it. */
+  addAliases(keys: readonly string[], seen: number, storedMs: number, tag?: string): void {
+    const [serial, tagId] = [++this.lastSerial, this.tagId(tag)];
+    for (const key of keys)
+      this.spill.add(key, SEEN.message | (seen & ~SEEN.inWindow), storedMs, serial, tagId);
+    // If no row accounts for it, it is reported once, under all its keys.
+    this.spill.add(keys.join(' '), SEEN.message | seen, storedMs, serial, tagId);
+  }
+
+  addUnreached(key: string, queue: number, offset: number): void {
+    this.spill.add(key, SEEN.unreached, offset, 0, queue);
+  }
+
+  addFate(key: string, fate: Fate, atMs = Number.NaN, tag?: string): void {
+    this.spill.add(key, FATES.indexOf(fate) << FATE_SHIFT, atMs, 0, this.tagId(tag));
+  }
+
+  tagNamed(id: number): string | undefined {
+    return this.tagNames.get(id);
   }
 
   /** Every key once, a share of them at a time. */
@@ -104,36 +161,27 @@ export class Join {
     this.spill.close();
   }
 
+  private tagId(tag: string | undefined): number {
+    if (tag === undefined) return 0;
+    const id = hashOf(tag);
+    if (!this.tagNames.has(id) && this.tagNames.size < MAX_TAG_NAMES) this.tagNames.set(id, tag);
+    return id;
+  }
+
   private async *partitions(accounted: Uint8Array): AsyncGenerator<Map<string, KeyTraces>> {
     for (let index = 0; index < PARTITIONS; index++) {
       await this.yieldToEvents();
       const keys = new Map<string, KeyTraces>();
-      this.spill.read(index, (key, kind, timeMs, serial) => {
+      this.spill.read(index, (key, kind, timeMs, serial, tag) => {
         let traces = keys.get(key);
         if (traces === undefined) {
           traces = new KeyTraces();
           keys.set(key, traces);
         }
         const isAccounted = ((accounted[serial >>> 3] as number) & (1 << (serial & 7))) !== 0;
-        fold(traces, isAccounted ? kind & ~SEEN.inWindow : kind, timeMs, serial);
+        traces.add(isAccounted ? kind & ~SEEN.inWindow : kind, timeMs, serial, tag);
       });
       yield keys;
     }
   }
-}
-
-function fold(traces: KeyTraces, kind: number, timeMs: number, serial: number): void {
-  if (kind & SEEN.row) {
-    // The earliest row counts, and one with no time may be the earliest.
-    traces.rowMs = traces.rows++ === 0 ? timeMs : Math.min(traces.rowMs, timeMs);
-  } else if (kind & SEEN.message) {
-    traces.storedMs = traces.copies++ === 0 ? timeMs : Math.min(traces.storedMs, timeMs);
-    if (kind & SEEN.inWindow) traces.needingRow++;
-    if (serial > 0) {
-      traces.serials ??= [];
-      traces.serials.push(serial);
-    }
-  }
-  traces.fate = Math.max(traces.fate, kind >>> HALF_SHIFT);
-  traces.seen |= kind;
 }

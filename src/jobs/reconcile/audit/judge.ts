@@ -1,13 +1,25 @@
 import { mayHaveExpired } from '../../../inspect/topic/times.js';
-import { type Finding, type KeyFacts, type Verdict, verdictFor } from '../../../model/verdict.js';
-import { type KeyTraces, SEEN } from './join.js';
+import {
+  detailOf,
+  type Finding,
+  type HalfFate,
+  type KeyFacts,
+  type Verdict,
+  verdictFor,
+} from '../../../model/verdict.js';
+import { isoTime } from '../../../util/clock.js';
+import { type Fate, type KeyTraces, SEEN } from './join.js';
 
 /** What holds for every key of an audit. */
 export interface Evidence {
   readonly topic: string;
   readonly source: string;
+  brokers: readonly string[];
   scanned: boolean;
+  /** Whether the halves and the delayed messages of every broker were read. */
   halvesRead: boolean;
+  /** Messages whose key couldn't be parsed. Any of them may be a missing key's. */
+  unparsed: number;
   /** Whether the source was read again after the topic. */
   reread: boolean;
   /** The source can't know of messages stored later. */
@@ -49,11 +61,20 @@ function isBeyondRetention(traces: KeyTraces, evidence: Evidence): boolean {
   return mayHaveExpired(earliestMsOf(traces, evidence), keptSinceMs) || traces.rowMs < reachMs;
 }
 
+const HALF_FATES: Readonly<Partial<Record<Fate, HalfFate>>> = {
+  discarded: 'discarded',
+  unknown: 'unknown',
+  pending: 'pending',
+  delayed: 'pending',
+};
+
 /** Undefined for a key that the audit's window doesn't cover. */
-export function judge(key: string, traces: KeyTraces, evidence: Evidence): Finding | undefined {
+export function judge(key: string, traces: KeyTraces, evidence: Evidence, tag?: string): Finding | undefined {
   if (!isCovered(traces, evidence)) return undefined;
-  const { copies, half, listed, rowMs, storedMs } = traces;
+  const { copies, fate, listed, rowMs, storedMs } = traces;
   const isTooNew = !listed && storedMs > evidence.knownUntilMs;
+  const half = HALF_FATES[fate] ?? 'none';
+  const isAbsenceProved = evidence.halvesRead && evidence.unparsed === 0;
   const facts: KeyFacts = {
     standing: 'commit',
     strays: listed || isTooNew ? 0 : copies,
@@ -62,42 +83,46 @@ export function judge(key: string, traces: KeyTraces, evidence: Evidence): Findi
     scanned: evidence.scanned && !isTooNew,
     inFlight: false,
     beyondRetention: isBeyondRetention(traces, evidence),
-    half: evidence.halvesRead || half === 'pending' ? half : 'unknown',
+    half: isAbsenceProved || half === 'pending' ? half : 'unknown',
   };
   const verdict = verdictFor(facts);
   const timeMs = Number.isNaN(rowMs) ? storedMs : rowMs;
   return {
     topic: evidence.topic,
     key,
+    tag,
     verdict,
+    cause: verdict === 'lost' && (fate === 'never-sent' || fate === 'rolled-back') ? fate : undefined,
     copies,
-    detail: detailOf(verdict, traces, evidence),
-    time: Number.isNaN(timeMs) ? undefined : new Date(timeMs).toISOString(),
+    detail: auditDetail(verdict, traces, evidence) ?? detailOf(verdict, facts),
+    time: Number.isNaN(timeMs) ? undefined : isoTime(timeMs),
   };
 }
 
-function detailOf(verdict: Verdict, { copies, rowMs }: KeyTraces, { source, scanned }: Evidence): string {
+function auditDetail(verdict: Verdict, traces: KeyTraces, evidence: Evidence): string | undefined {
+  const { copies, rowMs, fate, fateMs } = traces;
+  const { source, brokers, unparsed } = evidence;
   switch (verdict) {
     case 'phantom':
       return `on the topic, but not in ${source}`;
-    case 'duplicate':
-      return `${copies} copies on the topic`;
     case 'unverified':
       if (copies > 0) return `stored after ${source} was written; export it again, or set --until`;
-      return scanned
-        ? 'not on the topic; whether its half is still pending is unknown'
-        : 'not seen, and its absence is unproven';
+      return unparsed > 0 ? 'not seen, but it may be in a message that could not be parsed' : undefined;
     case 'pending':
-      return 'its half is waiting for a check';
+      return fate === 'delayed'
+        ? `a delayed message, due at ${isoTime(fateMs)}`
+        : 'its half is waiting for a check';
     case 'expired':
       return Number.isNaN(rowMs)
         ? 'not on the topic; with no time for the row, its message may have expired'
         : 'not on the topic, and older than what the broker keeps';
-    case 'discarded':
-      return 'not on the topic; the broker gave up asking about its half';
     case 'lost':
-      return 'not on the topic, and no half is pending';
+      if (fate === 'rolled-back')
+        return `rolled back by its producer; its half was stored at ${isoTime(fateMs)}`;
+      return fate === 'never-sent'
+        ? `never sent: no message or half of it is on ${brokers.join(', ')}`
+        : 'not on the topic, and no half is pending';
     default:
-      return '';
+      return undefined;
   }
 }

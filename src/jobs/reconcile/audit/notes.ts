@@ -1,8 +1,8 @@
-import type { TopicReader } from '../../../inspect/topic/reader.js';
-import { quote, RmqtxError } from '../../../model/errors.js';
+import { RmqtxError } from '../../../model/errors.js';
 import { isoTime } from '../../../util/clock.js';
+import { plural } from '../../../util/text.js';
 import type { Report } from '../report.js';
-import type { Suggestion } from './suggest.js';
+import type { Messages } from './messages.js';
 import type { Table } from './table.js';
 
 /** How many keys stand in each way, before any verdict. */
@@ -25,12 +25,25 @@ interface Coverage {
   readonly keptSinceMs: number;
   readonly tally: Tally;
   readonly table: Table;
-  readonly scan: TopicReader;
+  readonly brokers: readonly string[];
+  readonly messages: Messages;
+  readonly tag?: string;
 }
 
 /** Says what an audit really covered, and what it left out. */
 export function conclude(report: Report, coverage: Coverage): void {
-  const { topic, sinceMs = 0, untilMs, startMs, keptSinceMs, tally, table, scan } = coverage;
+  const {
+    topic,
+    sinceMs = 0,
+    untilMs,
+    startMs,
+    keptSinceMs,
+    tally,
+    table,
+    brokers,
+    messages,
+    tag,
+  } = coverage;
   const { name, applies } = table.source;
   const { counts, notes } = report;
   const fromMs = Math.max(sinceMs, keptSinceMs);
@@ -42,7 +55,7 @@ export function conclude(report: Report, coverage: Coverage): void {
   report.window = window;
   const from = window.since ?? "the topic's first message";
   const why = keptSinceMs > sinceMs ? ' (earlier messages have expired)' : '';
-  notes.push(`Covered ${from}${why} to ${window.until}, on ${[...scan.brokers].join(', ')}.`);
+  notes.push(`Covered ${from}${why} to ${window.until}, on ${brokers.join(', ')}.`);
   if (table.hasTimes || applies.since || applies.until) {
     notes.push(`Times in ${name} that carry no zone were taken as ${window.timeZone}.`);
   }
@@ -50,12 +63,24 @@ export function conclude(report: Report, coverage: Coverage): void {
     notes.push(`Rows outside the window were checked too, since ${name} gives no times.`);
   }
   if (tally.outside > 0) {
-    notes.push(
-      `Messages left out because their rows lie outside the window: ${tally.outside}. If that is many, check --time-zone.`,
-    );
+    notes.push(`Messages left out because their rows lie outside the window: ${tally.outside}.`);
   }
   if (tally.repeated > 0) notes.push(`Keys listed more than once, and counted once: ${tally.repeated}.`);
   if (counts.foreign > 0) notes.push(`Messages that yield no key, counted as foreign: ${counts.foreign}.`);
+  if (tag === undefined && messages.tags.size > 1) {
+    notes.push(
+      `A message of any tag counted as its key's. To check one of ${messages.tagList()}, add --tag.`,
+    );
+  } else if (tag !== undefined && !messages.tags.has(tag) && messages.tags.size > 0) {
+    notes.push(`No message has that tag. The topic has ${messages.tagList()}.`);
+  }
+  if (messages.unparsed > 0) {
+    const problem = `${plural(messages.unparsed, 'message')} could not be parsed for a key; ${messages.firstUnparsed}`;
+    const hint =
+      'if they are other events, leave them out with --tag or --since; or find the key with regex:PATTERN';
+    if (tally.absent > 0) report.addGap(`messages of ${topic}`, new RmqtxError('FAILED', problem, { hint }));
+    else notes.push(`${problem}.`);
+  }
   if (counts.expired > 0) {
     const hint = "narrow the audit with --since, and give each row's time";
     report.addGap(
@@ -63,30 +88,4 @@ export function conclude(report: Report, coverage: Coverage): void {
       new RmqtxError('FAILED', 'the broker has no messages as old as some rows may be', { hint }),
     );
   }
-}
-
-/** The error for an audit in which no message matches a row, if the place of the key is to blame. */
-export function wrongKeyFrom(
-  { topic, keyFrom = 'keys', tag }: { topic: string; keyFrom?: string; tag?: string },
-  keyed: number,
-  suggestions: readonly Suggestion[],
-): RmqtxError | undefined {
-  const [best] = suggestions;
-  const better = best !== undefined && best.matches > 0 && best.place !== keyFrom ? best.place : undefined;
-  if (keyed > 0 && better === undefined) return undefined;
-  const messages = `no message on ${topic}${tag === undefined ? '' : ` with tag ${quote(tag)}`}`;
-  const others = suggestions.filter(({ place }) => place !== keyFrom).slice(0, 8);
-  const seen =
-    others.length > 0
-      ? `its messages have: ${others.map(({ place }) => place).join(', ')}`
-      : 'try regex:PATTERN on the body';
-  return new RmqtxError(
-    'USAGE',
-    `${messages} yields ${keyed > 0 ? 'one of your keys' : 'a key'} with --key-from ${keyFrom}`,
-    {
-      hint: better
-        ? `use --key-from ${better}, where the messages hold your keys`
-        : `name the key's place with --key-from; ${seen}`,
-    },
-  );
 }

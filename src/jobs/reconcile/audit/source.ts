@@ -27,6 +27,8 @@ export interface KeySource {
   readonly applies: { readonly since: boolean; readonly until: boolean };
   /** The zone of its times, unless the user says otherwise. */
   usualZone(): Promise<Zone>;
+  /** The clock that its rows' times come from, if it has one. */
+  nowMs?(): Promise<number>;
   /** Each row is a key, and optionally its time. */
   read(window: Window, zone: Zone): AsyncIterable<readonly TextRow[]>;
 }
@@ -51,6 +53,7 @@ export async function querySource(db: Database, query: string): Promise<KeySourc
     name: 'the query',
     live: true,
     applies: { since: uses('since'), until: uses('until') },
+    nowMs: () => db.nowMs(),
     async usualZone() {
       const [[seconds] = [0]] = await db.rows<[number]>(SESSION_OFFSET_SECONDS[db.dialect.name]);
       return fixedZone(Number(seconds) * 1000);

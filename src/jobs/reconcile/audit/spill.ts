@@ -6,10 +6,10 @@ import { messageOf, RmqtxError } from '../../../model/errors.js';
 
 export const PARTITIONS = 256;
 const BLOCK_BYTES = 32 * 1024;
-/** A record is `u8 kind, f64 time, u32 serial, u32 size, key`. */
-const HEAD_BYTES = 17;
+/** A record is `u32 kind, f64 time, u32 serial, u32 tag, u32 size, key`. */
+const HEAD_BYTES = 24;
 
-export type Visit = (key: string, kind: number, timeMs: number, serial: number) => void;
+export type Visit = (key: string, kind: number, timeMs: number, serial: number, tag: number) => void;
 
 class Partition {
   block = Buffer.allocUnsafeSlow(BLOCK_BYTES);
@@ -23,11 +23,12 @@ function viewOf(bytes: Buffer): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-/** The top byte of FNV-1a, mixed once more so that the last character reaches it. */
-function partitionOf(key: string): number {
+/** FNV-1a, mixed once more so that the last character reaches the top byte. */
+export function hashOf(text: string): number {
   let hash = 0x811c9dc5;
-  for (let index = 0; index < key.length; index++) hash = Math.imul(hash ^ key.charCodeAt(index), 0x01000193);
-  return Math.imul(hash ^ (hash >>> 15), 0x85ebca6b) >>> 24;
+  for (let index = 0; index < text.length; index++)
+    hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  return Math.imul(hash ^ (hash >>> 15), 0x85ebca6b) >>> 0;
 }
 
 /**
@@ -40,16 +41,17 @@ export class Spill {
   private fileBytes = 0;
   private scratch = Buffer.allocUnsafeSlow(BLOCK_BYTES);
 
-  add(key: string, kind: number, timeMs: number, serial = 0): void {
-    const partition = this.partitions[partitionOf(key)] as Partition;
+  add(key: string, kind: number, timeMs: number, serial = 0, tag = 0): void {
+    const partition = this.partitions[hashOf(key) >>> 24] as Partition;
     const most = HEAD_BYTES + key.length * 3;
     if (partition.used + most > partition.block.length) this.makeRoom(partition, most);
     const { block, view, used } = partition;
     const size = block.write(key, used + HEAD_BYTES);
-    view.setUint8(used, kind);
-    view.setFloat64(used + 1, timeMs);
-    view.setUint32(used + 9, serial);
-    view.setUint32(used + 13, size);
+    view.setUint32(used, kind);
+    view.setFloat64(used + 4, timeMs);
+    view.setUint32(used + 12, serial);
+    view.setUint32(used + 16, tag);
+    view.setUint32(used + 20, size);
     partition.used = used + HEAD_BYTES + size;
   }
 
@@ -100,12 +102,13 @@ function openNameless(): number {
 function visitBlock(bytes: Buffer, size: number, visit: Visit): void {
   const view = viewOf(bytes);
   for (let at = 0; at < size; ) {
-    const end = at + HEAD_BYTES + view.getUint32(at + 13);
+    const end = at + HEAD_BYTES + view.getUint32(at + 20);
     visit(
       bytes.toString('utf8', at + HEAD_BYTES, end),
-      view.getUint8(at),
-      view.getFloat64(at + 1),
-      view.getUint32(at + 9),
+      view.getUint32(at),
+      view.getFloat64(at + 4),
+      view.getUint32(at + 12),
+      view.getUint32(at + 16),
     );
     at = end;
   }

@@ -1,5 +1,6 @@
 import type { TextRow } from '../../../db/database.js';
 import { quote, RmqtxError } from '../../../model/errors.js';
+import type { Clock } from '../../../util/clock.js';
 import { type Join, SEEN } from './join.js';
 import type { KeySource, Window } from './source.js';
 import { parseTime, type Zone } from './zone.js';
@@ -32,6 +33,11 @@ export class Table {
     return this.zoneIsAssumed && this.usedZone ? FURTHEST_ZONE_MS : 0;
   }
 
+  /** How far the clock of its rows' times is ahead of this machine's. */
+  async aheadMs(clock: Clock): Promise<number> {
+    return Math.max(0, ((await this.source.nowMs?.()) ?? 0) - clock.nowMs());
+  }
+
   async read(window: Window): Promise<void> {
     const { applies } = this.source;
     const sinceMs = applies.since ? Number.NEGATIVE_INFINITY : window.sinceMs;
@@ -44,7 +50,27 @@ export class Table {
   }
 
   readAgain(window: Window): Promise<void> {
-    return this.each(window, (key) => this.join.addRow(key, SEEN.rowAfter, Number.NaN));
+    // These rows only excuse messages, so a bad time among them is no reason to refuse the audit.
+    const zone = (): Zone => this.zone;
+    return this.each(window, (key, [, time]) =>
+      this.join.addRow(key, SEEN.rowAfter, parseTime(time ?? '', zone)),
+    );
+  }
+
+  /** For a query that returns no times: narrows the window around a row until its time is known to a minute. */
+  async findTime(key: string, nearMs: number): Promise<number> {
+    const { since } = this.source.applies;
+    let [sinceMs, untilMs] = [nearMs - 2 * FURTHEST_ZONE_MS, nearMs + 2 * FURTHEST_ZONE_MS];
+    while (untilMs - sinceMs > 60_000) {
+      const middleMs = Math.round((sinceMs + untilMs) / 2);
+      let isListed = false;
+      await this.each(since ? { sinceMs: middleMs, untilMs } : { sinceMs, untilMs: middleMs }, (each) => {
+        isListed ||= each === key;
+      });
+      if (isListed === since) sinceMs = middleMs;
+      else untilMs = middleMs;
+    }
+    return sinceMs;
   }
 
   private async each(window: Window, visit: (key: string, row: TextRow) => void): Promise<void> {

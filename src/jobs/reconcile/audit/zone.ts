@@ -76,9 +76,12 @@ export function parseTime(text: string, zone: () => Zone): number {
   }
   const [, year, month, day, hours = '0', minutes = '0', seconds = '0', fraction, suffix] = match;
   const ms = fraction === undefined ? 0 : Number(fraction.padEnd(3, '0').slice(0, 3));
-  if (+hours > 23 || +minutes > 59 || +seconds > 60 || Number(month) > 12 || Number(day) > 31)
-    return Number.NaN;
-  const wallMs = Date.UTC(Number(year), Number(month) - 1, Number(day), +hours, +minutes, +seconds, ms);
+  const [y, m, d] = [Number(year), Number(month), Number(day)];
+  // Date.UTC would take February 31 for a day in March, and MySQL's 0000-00-00 for one in 1899.
+  const isDay =
+    y >= 100 && m >= 1 && m <= 12 && d >= 1 && (d <= 28 || Date.UTC(y, m - 1, d) < Date.UTC(y, m));
+  if (!isDay || +hours > 23 || +minutes > 59 || +seconds > 60) return Number.NaN;
+  const wallMs = Date.UTC(y, m - 1, d, +hours, +minutes, +seconds, ms);
   if (suffix !== undefined) return wallMs - (offsetIn(suffix) ?? Number.NaN);
   const { offsetMs } = zone();
   return wallMs - offsetMs(wallMs - offsetMs(wallMs));
