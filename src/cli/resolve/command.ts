@@ -1,7 +1,8 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { RmqtxError } from '../../model/errors.js';
 import { validateKey, validateTopic } from '../../model/validate.js';
 import { EXIT, exitWith } from '../shared/failure.js';
+import { excludes } from '../shared/flag-rules.js';
 import { examples } from '../shared/flags.js';
 import { formatOf } from '../shared/global-options.js';
 import { withContext } from '../shared/open.js';
@@ -14,7 +15,7 @@ export function define(command: Command): void {
     )
     .argument('<topic>')
     .argument('<key...>')
-    .addOption(new Option('--commit', 'commit held keys, and deliver them').conflicts('rollback'))
+    .option('--commit', 'commit held keys, and deliver them')
     .option('--rollback', 'roll undecided keys back for good')
     .action(async (topic: string, keys: string[], flags: { commit?: true; rollback?: true }) => {
       if (!flags.commit && !flags.rollback) {
@@ -35,5 +36,6 @@ export function define(command: Command): void {
       if (resolved.some((each) => each.decision !== decision)) exitWith(EXIT.failed);
       if (resolved.some(({ settled }) => !settled)) exitWith(EXIT.unsettled);
     });
+  excludes(command, '--commit', '--rollback');
   examples(command, 'rmqtx resolve Orders order-3 order-6 --commit');
 }
