@@ -117,7 +117,6 @@ export interface Producer {
   /** Throws TOPIC_MISMATCH if halves would be refused. Present where the topic's type is enforced: a proxy. */
   requireTransactional?(topic: string): Promise<void>;
   sendHalf(half: Outgoing, done: (result: HalfResult) => void): void;
-  sendPlain(message: Outgoing, done: (result: PlainResult) => void): void;
   /** Only a feed joins a producer group; sending doesn't, where the transport allows that. `role` ends its client id. */
   openChecks(onCheck: (check: Check) => void, role?: string): CheckFeed;
 }

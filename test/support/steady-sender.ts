@@ -5,11 +5,13 @@ import { openLedger } from '../../src/store/ledger/ledger.js';
 import { until, workspace } from './cli.js';
 
 /** One `send` that is fed 50 events a second while a test disturbs its cluster. The topic must exist. */
-export async function startSteadySender(scope, namesrv: string, topic: string, flags: string[] = []) {
+export async function startSteadySender(scope, namesrv: string, topic: string) {
   const cli = workspace(scope, { env: { RMQTX_NAMESRV: namesrv } });
   const ledger = await openLedger(cli.path('rmqtx.db'), true);
   const cluster = await openCluster({ namesrv: [namesrv] });
-  const sender = cli.start(['send', topic, '--file', '-', '--json', ...flags]);
+  const sender = cli.start(['send', topic, '--file', '-', '--json']);
+  // A master that is losing its slave answers a commit that it then loses, and only a check delivers that one.
+  cli.start(['check-daemon']);
   const fed: string[] = [];
   const feeding = setInterval(() => {
     const keys = Array.from({ length: 5 }, (_, index) => `order-${fed.length + index}`);
@@ -53,7 +55,11 @@ export async function startSteadySender(scope, namesrv: string, topic: string, f
       sender.stdin.end();
       const { code, json, stderr } = await sender.exit;
       expect([code, json.committed, json.failed], stderr).toEqual([0, fed.length, 0]);
-      await until(async () => (await onTopic()).length >= fed.length, { timeoutMs: 60_000 });
+      await until(async () => (await onTopic()).length >= fed.length).catch(async () => {
+        throw new Error(
+          `events are missing:\n${(await cli.run(['reconcile', '--json'])).stdout.slice(0, 3000)}`,
+        );
+      });
       expect(await onTopic()).toEqual(fed.sort());
     },
   };

@@ -17,7 +17,6 @@ interface Timestamp {
 export function encodeMessage(
   { event, messageId }: Outgoing,
   topic: definitions.Resource,
-  type: definitions.MessageType,
 ): definitions.Message {
   const system = new definitions.SystemProperties()
     .setKeysList([event.key])
@@ -25,7 +24,7 @@ export function encodeMessage(
     // Without it the half is born in 1970, and is discarded unchecked. A Duration has a Timestamp's fields.
     .setBornTimestamp(createDuration(Date.now()))
     .setBodyEncoding(definitions.Encoding.IDENTITY)
-    .setMessageType(type);
+    .setMessageType(definitions.MessageType.TRANSACTION);
   if (event.tag !== undefined) system.setTag(event.tag);
   const message = new definitions.Message().setTopic(topic).setSystemProperties(system).setBody(event.body);
   for (const [name, value] of Object.entries(event.properties ?? {})) {

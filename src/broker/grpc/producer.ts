@@ -4,21 +4,19 @@ import {
   type CheckFeed,
   type HalfResult,
   type Outgoing,
-  type PlainResult,
   type Producer,
   ReadOnlyError,
-  type SendFailure,
 } from '../producer.js';
 import { ProxyCheckFeed } from './checks.js';
 import type { Client } from './client.js';
-import { type CallFailure, explainUntyped, sendFailureKind } from './failure.js';
+import { explainUntyped, sendFailureKind } from './failure.js';
 import { ProxyHandle } from './handle.js';
 import type { Members } from './member.js';
 import { encodeMessage } from './message.js';
 import { definitions, METHODS, service } from './protocol.js';
 import { requireTransactional, routeOf } from './route.js';
 
-const { Code, MessageType, Permission, TransactionSource } = definitions;
+const { Code, Permission, TransactionSource } = definitions;
 
 const WRITABLE = [Permission.WRITE, Permission.READ_WRITE];
 const STORED_UNSAFELY = [
@@ -57,7 +55,10 @@ export class ProxyProducer implements Producer {
     const { messageId, event } = half;
     const connection = client.connection();
     const sinceMs = performance.now();
-    client.unary(METHODS.send, this.request(half, MessageType.TRANSACTION), { connection }, (outcome) => {
+    const request = new service.SendMessageRequest().setMessagesList([
+      encodeMessage(half, client.resource(event.topic)),
+    ]);
+    client.unary(METHODS.send, request, { connection }, (outcome) => {
       const transactionId = outcome.kind === 'ok' && outcome.reply.getEntriesList()[0]?.getTransactionId();
       const handle = new ProxyHandle(client, {
         connection: transactionId ? connection : undefined,
@@ -68,31 +69,14 @@ export class ProxyProducer implements Producer {
         sinceMs,
       });
       if (outcome.kind === 'ok') return done({ kind: 'stored', handle });
-      const failure = this.failure(outcome, 'send a half to', event.topic);
+      const explained = explainUntyped(outcome, this.foundTopics.has(event.topic));
+      const error = client.error(explained, { action: 'send a half to', topic: event.topic });
       const unsafe = outcome.kind === 'status' && STORED_UNSAFELY.includes(outcome.code);
-      done(unsafe ? { kind: 'unsafe', handle, error: failure.error } : failure);
-    });
-  }
-
-  sendPlain(message: Outgoing, done: (result: PlainResult) => void): void {
-    this.client.unary(METHODS.send, this.request(message, MessageType.NORMAL), {}, (outcome) => {
-      if (outcome.kind === 'ok')
-        done({ kind: 'stored', queueOffset: outcome.reply.getEntriesList()[0]?.getOffset() ?? 0 });
-      else done(this.failure(outcome, 'send a plain message to', message.event.topic));
+      done(unsafe ? { kind: 'unsafe', handle, error } : { kind: sendFailureKind(outcome), error });
     });
   }
 
   openChecks(onCheck: (check: Check) => void): CheckFeed {
     return new ProxyCheckFeed(this.client, this.members, onCheck);
-  }
-
-  private request(outgoing: Outgoing, type: definitions.MessageType): service.SendMessageRequest {
-    const message = encodeMessage(outgoing, this.client.resource(outgoing.event.topic), type);
-    return new service.SendMessageRequest().setMessagesList([message]);
-  }
-
-  private failure(failure: CallFailure, action: string, topic: string): SendFailure {
-    const explained = explainUntyped(failure, this.foundTopics.has(topic));
-    return { kind: sendFailureKind(failure), error: this.client.error(explained, { action, topic }) };
   }
 }

@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { definitions, service } from '../../../src/broker/grpc/protocol.js';
 import { answer, fakeProxy } from './fake-proxy.js';
-import { end, outgoing, sendHalf, sendPlain, storeHalf } from './sending.js';
+import { end, outgoing, sendHalf, storeHalf } from './sending.js';
 
 const { Code } = definitions;
 
@@ -27,10 +27,7 @@ test.for([
   const result = await sendHalf(producer, outgoing('Orders'));
   expect(result).toMatchObject({ kind, error: { code } });
   if (result.kind === 'unsafe') expect(result.handle.alive).toBe(false);
-  expect(await sendPlain(producer, outgoing('Orders'))).toMatchObject({
-    kind: kind.replace('unsafe', 'uncertain'),
-  });
-  expect(seen('SendMessage')).toHaveLength(2);
+  expect(seen('SendMessage')).toHaveLength(1);
 });
 
 test.for([

@@ -1,5 +1,12 @@
 import { randomBytes, randomInt } from 'node:crypto';
-import type { EndResult, HalfResult, Handle, Outgoing, Producer } from '../../../src/broker/producer.js';
+import type {
+  EndResult,
+  HalfResult,
+  Handle,
+  Outgoing,
+  PlainProducer,
+  Producer,
+} from '../../../src/broker/producer.js';
 import type { BusinessEvent } from '../../../src/model/event.js';
 import { markerFor } from '../../../src/model/marker.js';
 import type { Decision } from '../../../src/model/script.js';
@@ -22,7 +29,7 @@ export function outgoing(
 export const sendHalf = (producer: Producer, half: Outgoing) =>
   new Promise<HalfResult>((resolve) => producer.sendHalf(half, resolve));
 
-export const sendPlain = (producer: Producer, message: Outgoing) =>
+export const sendPlain = (producer: PlainProducer, message: Outgoing) =>
   new Promise((resolve) => producer.sendPlain(message, resolve));
 
 export const end = (handle: Handle, decision: Decision) =>
