@@ -1,6 +1,8 @@
 import { chmodSync, copyFileSync, existsSync, readdirSync, renameSync, statSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import Sqlite from 'better-sqlite3';
 import { expect, test } from 'vitest';
+import { QUIET_CLIENT_SECONDS } from '../../src/db/server/driver.js';
 import { connect } from '../../src/index.js';
 import { markerFor } from '../../src/model/marker.js';
 import { until } from '../support/cli.js';
@@ -118,6 +120,16 @@ test.concurrent('a daemon notices that its SQLite ledger was swapped for a backu
     renameSync(cli.path(`rmqtx.db${suffix}`), cli.path(`old.db${suffix}`));
   copyFileSync(cli.path('copy.db'), cli.path('rmqtx.db'));
   expect(await daemon.unready(/replaced/)).toContain('rmqtx.db');
+});
+
+onEachServer('slow work on a lent connection', (kind) => {
+  test.concurrent("outlasts the server's limit on quiet transactions, and fails as itself", async (context) => {
+    const db = await (await freshDatabase(context, kind)).open();
+    const error = new Error('out of stock');
+    const work = () => sleep((QUIET_CLIENT_SECONDS + 2) * 1000).then(() => Promise.reject(error));
+    const terms = { withinMs: 300_000, late: () => new Error('late') };
+    expect(await db.transaction((tx) => tx.lend(work, terms), 'lent')).toEqual({ error });
+  });
 });
 
 describeOn(['postgres'], "a ledger on the URL's search path", (kind) => {

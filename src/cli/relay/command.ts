@@ -22,7 +22,7 @@ export function define(command: Command): void {
     .optionsGroup('Running:')
     .option('--until-idle <duration>', 'exit once no row can go and none has come for this long', durationMs)
     .option('--adopt-queues', "spread business ids over the topics' present queues, which moves some");
-  addRetryFlags(command, 'rows', 'id', ['untilIdle', 'adoptQueues']);
+  addRetryFlags(command, 'rows', 'id', ['until-idle', 'adopt-queues']);
   addMonitorFlags(command);
   command
     .addHelpText(

@@ -67,7 +67,7 @@ export class Driver implements ServerDriver {
 
   constructor(
     private readonly address: ServerAddress,
-    socket: Socket,
+    private readonly socket: Socket,
     private readonly readOnly: boolean,
   ) {
     this.connection = connectMysql(address, socket);
@@ -189,9 +189,12 @@ export class Driver implements ServerDriver {
     if (this.optionsBeforeLoan === undefined) return;
     // Only this drops variables, temporary tables and named locks, and it can't be done in a transaction.
     this.restoreOptions();
-    await this.native.reset();
-    await this.setUpSession();
     this.optionsBeforeLoan = undefined;
+    // The transaction has ended as asked, so a proxy that can't reset a session only costs the connection.
+    await this.native
+      .reset()
+      .then(() => this.setUpSession())
+      .catch(() => this.socket.destroy());
   }
 
   async startLoan(guard: LoanGuard, quietSeconds: number): Promise<unknown> {

@@ -1,4 +1,5 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
+import { excludes } from '../flag-rules.js';
 import { durationMs, integer } from '../flags.js';
 
 export interface RetryFlags {
@@ -14,8 +15,11 @@ export function addRetryFlags(command: Command, things: string, names: string, c
     .optionsGroup('Failures:')
     .option('--max-tries <n>', 'park after this many failures (default: 5)', integer(1, 1_000_000))
     .option('--backoff <duration>', 'the first wait, which doubles up to 5m (default: 1s)', durationMs)
-    .addOption(
-      new Option('--parked', `list the parked ${things}, and exit`).conflicts(['retryParked', ...conflicts]),
-    )
+    .option('--parked', `list the parked ${things}, and exit`)
     .option(`--retry-parked [${names}...]`, `give these parked ${things}, or all, a new set of tries`);
+  excludes(
+    command,
+    '--parked',
+    ['retry-parked', ...conflicts].map((name) => `--${name}`),
+  );
 }
