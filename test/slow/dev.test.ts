@@ -66,7 +66,7 @@ describe('rmqtx dev', () => {
     const again = await dev('up', '--grpc');
     expect(await accepts(Number(again.endpoints.split(':')[1]))).toBe(true);
     expect(listeningHosts(again.servers.map(({ pid }) => pid))).toEqual(['127.0.0.1']);
-    expect(await (await directOf(context, namesrv)).topics()).toContain('Kept');
+    expect(await (await directOf(context, namesrv)).topics.list()).toContain('Kept');
     await dev('down', '--wipe');
     expect(existsSync(home)).toBe(false);
   });
@@ -138,8 +138,8 @@ describe('startCluster', () => {
     await cluster.proxy.restart();
     await cluster.nameServer.restart();
     const fresh = await directOf(context, cluster.namesrv);
-    expect((await fresh.brokers()).map(({ address }) => address).sort()).toEqual([a.address, b.address]);
-    expect([...(await fresh.route('Orders')).keys()]).toEqual([a.name]);
+    expect((await fresh.brokers.list()).map(({ address }) => address).sort()).toEqual([a.address, b.address]);
+    expect([...(await fresh.topics.route('Orders')).keys()]).toEqual([a.name]);
 
     const processes = cluster.servers.map(({ pid }) => identify(pid));
     await cluster.stop();
@@ -231,7 +231,7 @@ test('a broker that has ended a transaction goes idle', async (context) => {
 });
 
 test('the relay spoils only the frames that a fault names', async (context) => {
-  const [{ name, address }] = await (await directOf(context, shared.namesrv)).brokers();
+  const [{ name, address }] = await (await directOf(context, shared.namesrv)).brokers.list();
   const relay = await startRelay(context, address);
   const direct = await directOf(context, shared.namesrv, { addressMap: { [address]: relay.address } });
   const topic = uniqueTopic();
