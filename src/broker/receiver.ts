@@ -4,6 +4,8 @@ export interface Delivery {
   readonly message: Message;
   /** Until this resolves, the broker will deliver the message again. */
   acknowledge(): Promise<void>;
+  /** In place of acknowledging it: moves it to the group's dead-letter topic. */
+  giveUp(): Promise<void>;
 }
 
 /** Reads a topic through a consumer group, which is the only reading that gRPC offers. */

@@ -140,7 +140,7 @@ test.concurrent('the documented grants are enough to consume, describe, look and
     const env = signedAs(await addUser(brokers[0].address, uniqueTopic(name), grants));
     return (...args) => cli.run([...args, '--json'], { env });
   };
-  const basic = reads(`Topic:${topic}`, `Group:${group}`, 'Group:TOOLS_CONSUMER', `Topic:%RETRY%${group}*`);
+  const basic = reads(`Topic:${topic}`, `Group:${group}`, 'Group:TOOLS_CONSUMER');
   const consumer = await user('consumer', basic);
   const operator = await user('operator', {
     ...basic,
@@ -165,6 +165,7 @@ test.concurrent('the documented grants are enough to consume, describe, look and
     code: 0,
     json: { counts: { replayed: 1 } },
   });
+  expect((await operator('group', 'describe', group)).json).toMatchObject({ retrying: 1, deadLetters: 0 });
   expect(await consume('true')).toMatchObject({ code: 0, json: { applied: 1 } });
   expect((await consumer('consume', topic, '--group', group, '--parked')).json.parked).toEqual([]);
 });
@@ -192,5 +193,20 @@ test.concurrent("a parked message is a fault until it is applied, whatever the c
     applied: 1,
     duplicates: 0,
   });
+  expect(await findings()).toEqual({});
+});
+
+test.concurrent('over gRPC alone, a parked message reaches the dead-letter topic too', async (context) => {
+  const { send, visible, consumeArgs, reconcile, cli, cluster, group } = await shop(context);
+  await send('--count', '2', '--key-prefix', 'k');
+  await visible(2);
+  await cluster.direct.groups.ensure('broker-a', group);
+  const flags = ['--endpoints', shared.endpoints, '--ledger', 'other.db', '--until-idle', '0s', '--max-tries', '2'];
+  const consume = (exec) => cli.run(consumeArgs(...flags, '--exec', exec), { env: { RMQTX_NAMESRV: undefined } });
+  const findings = async () => verdicts(await reconcile('--consumer-group', group));
+  expect((await consume('test $RMQTX_KEY = k2')).json).toMatchObject({ applied: 1, parked: 1 });
+  expect(await findings()).toEqual({ k1: 'dead-lettered' });
+  await cli.ok(['group', 'replay', group, 'k1', '--yes']);
+  expect((await consume('true')).json).toMatchObject({ applied: 1 });
   expect(await findings()).toEqual({});
 });

@@ -38,4 +38,5 @@ export const METHODS = {
   leave: method('NotifyClientTermination', service.NotifyClientTerminationResponse),
   receive: method('ReceiveMessage', service.ReceiveMessageResponse),
   acknowledge: method('AckMessage', service.AckMessageResponse),
+  deadLetter: method('ForwardMessageToDeadLetterQueue', service.ForwardMessageToDeadLetterQueueResponse),
 };

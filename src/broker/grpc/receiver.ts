@@ -141,17 +141,25 @@ class ProxyReceiver implements Receiver {
   private delivery(received: definitions.Message): Delivery {
     const client = this.client;
     const message = new ProxyMessage(received, client.namespace);
-    const acknowledge = async (): Promise<void> => {
-      const entry = new service.AckMessageEntry()
-        .setMessageId(message.messageId)
-        .setReceiptHandle(received.getSystemProperties()?.getReceiptHandle() ?? '');
-      const request = new service.AckMessageRequest()
-        .setGroup(client.resource(this.purpose.group))
-        .setTopic(client.resource(this.purpose.topic))
-        .setEntriesList([entry]);
-      const purpose = { ...this.purpose, action: 'acknowledge a message of' };
-      await client.ask(METHODS.acknowledge, request, purpose, { clientId: this.member.clientId });
+    const handle = received.getSystemProperties()?.getReceiptHandle() ?? '';
+    const [group, topic] = [client.resource(this.purpose.group), client.resource(this.purpose.topic)];
+    const purpose = { ...this.purpose, action: 'acknowledge a message of' };
+    const options = { clientId: this.member.clientId };
+    return {
+      message,
+      async acknowledge() {
+        const entry = new service.AckMessageEntry().setMessageId(message.messageId).setReceiptHandle(handle);
+        const request = new service.AckMessageRequest().setGroup(group).setTopic(topic).setEntriesList([entry]);
+        await client.ask(METHODS.acknowledge, request, purpose, options);
+      },
+      async giveUp() {
+        const request = new service.ForwardMessageToDeadLetterQueueRequest()
+          .setGroup(group)
+          .setTopic(topic)
+          .setMessageId(message.messageId)
+          .setReceiptHandle(handle);
+        await client.ask(METHODS.deadLetter, request, purpose, options);
+      },
     };
-    return { message, acknowledge };
   }
 }

@@ -30,7 +30,7 @@ export class Tally {
   readonly applied: KeyedEvent[] = [];
   readonly failures = new Map<string, FailedMessage>();
   duplicates = 0;
-  private readonly tried: Incoming[] = [];
+  readonly tried: Incoming[] = [];
 
   private constructor(
     private readonly applying: Applying,

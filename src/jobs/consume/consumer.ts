@@ -186,8 +186,12 @@ export class Consumer {
     );
   }
 
-  private readonly count = ({ applied, duplicates, failures }: Tally): void => {
-    const { summary } = this.parts;
+  private readonly count = ({ applied, duplicates, failures, tried }: Tally): void => {
+    const { summary, feed } = this.parts;
+    for (const { messageId, name } of feed.tried ? tried : []) {
+      const failure = failures.get(name);
+      feed.tried?.(messageId, failure ? (failure.waitMs === undefined ? 'parked' : 'retrying') : 'done');
+    }
     summary.applied += applied.length;
     summary.duplicates += duplicates;
     for (const { key, tries, reason, waitMs } of failures.values()) {

@@ -1,6 +1,7 @@
 import type { StoredMessage } from '../../broker/message.js';
 import type { Reader } from '../../broker/reader.js';
 import { scanQueue } from '../../broker/scan.js';
+import { recordIdentity } from '../../inspect/topic/reader.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import { readableBody } from '../../store/inbox/envelope.js';
 import type { Position } from '../../store/inbox/positions.js';
@@ -19,13 +20,8 @@ const MAX_BYTES = 2 * 1024 * 1024;
 /** How far apart the clocks of a master and its successor may be. */
 const REPLICA_SKEW_MS = 3_600_000;
 
-export function positionAfter({
-  queueOffset,
-  commitLogOffset,
-  storedMs,
-  messageId,
-}: StoredMessage): Stretch['from'] {
-  return { next: queueOffset + 1, last: `${commitLogOffset}:${storedMs}:${messageId}` };
+export function positionAfter(message: StoredMessage): Stretch['from'] {
+  return { next: message.queueOffset + 1, last: recordIdentity(message) };
 }
 
 function bytesOf(messages: readonly StoredMessage[]): number {

@@ -128,5 +128,7 @@ export interface Feed {
   take(count: number, waitMs: number, isBusy: (lane: unknown) => boolean): Promise<Batch | undefined>;
   /** Whether the whole group has read all there is, as far as the transport can tell. */
   drained(): Promise<boolean>;
+  /** Is told of each try, once that is recorded. */
+  tried?(messageId: string, result: 'done' | 'retrying' | 'parked'): void;
   close(): Promise<void>;
 }
