@@ -56,11 +56,10 @@ test('consumers go on through failovers and maintenance, and apply each event on
     }
     sent.push(...keys);
     await until(async () => {
-      const applied = await effects();
-      return (
-        exits.length > 0 ||
-        keys.every((key) => applied.includes(key) && printing.every(({ stdout }) => stdout.includes(key)))
-      );
+      const outputs = [(await effects()).join(), ...printing.map(({ stdout }) => stdout)];
+      const missing = outputs.map((output) => keys.filter((key) => !output.includes(key)));
+      if (exits.length === 0) expect(missing, applying.stderr).toEqual([[], [], []]);
+      return true;
     });
     expect(exits, step).toEqual([]);
   };

@@ -165,7 +165,11 @@ test.concurrent('the documented grants are enough to consume, describe, look and
     code: 0,
     json: { counts: { replayed: 1 } },
   });
-  expect((await operator('group', 'describe', group)).json).toMatchObject({ retrying: 1, deadLetters: 0 });
+  expect((await operator('group', 'describe', group)).json).toMatchObject({
+    gaps: [],
+    retrying: 1,
+    deadLetters: 0,
+  });
   expect(await consume('true')).toMatchObject({ code: 0, json: { applied: 1 } });
   expect((await consumer('consume', topic, '--group', group, '--parked')).json.parked).toEqual([]);
 });
@@ -201,8 +205,18 @@ test.concurrent('over gRPC alone, a parked message reaches the dead-letter topic
   await send('--count', '2', '--key-prefix', 'k');
   await visible(2);
   await cluster.direct.groups.ensure('broker-a', group);
-  const flags = ['--endpoints', shared.endpoints, '--ledger', 'other.db', '--until-idle', '0s', '--max-tries', '2'];
-  const consume = (exec) => cli.run(consumeArgs(...flags, '--exec', exec), { env: { RMQTX_NAMESRV: undefined } });
+  const flags = [
+    '--endpoints',
+    shared.endpoints,
+    '--ledger',
+    'other.db',
+    '--until-idle',
+    '0s',
+    '--max-tries',
+    '2',
+  ];
+  const consume = (exec) =>
+    cli.run(consumeArgs(...flags, '--exec', exec), { env: { RMQTX_NAMESRV: undefined } });
   const findings = async () => verdicts(await reconcile('--consumer-group', group));
   expect((await consume('test $RMQTX_KEY = k2')).json).toMatchObject({ applied: 1, parked: 1 });
   expect(await findings()).toEqual({ k1: 'dead-lettered' });

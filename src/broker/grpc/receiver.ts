@@ -149,7 +149,10 @@ class ProxyReceiver implements Receiver {
       message,
       async acknowledge() {
         const entry = new service.AckMessageEntry().setMessageId(message.messageId).setReceiptHandle(handle);
-        const request = new service.AckMessageRequest().setGroup(group).setTopic(topic).setEntriesList([entry]);
+        const request = new service.AckMessageRequest()
+          .setGroup(group)
+          .setTopic(topic)
+          .setEntriesList([entry]);
         await client.ask(METHODS.acknowledge, request, purpose, options);
       },
       async giveUp() {

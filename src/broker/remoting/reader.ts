@@ -1,4 +1,4 @@
-import { RmqtxError } from '../../model/errors.js';
+import { hasCode, RmqtxError } from '../../model/errors.js';
 import type { Queue } from '../../model/queue.js';
 import { systemClock } from '../../util/clock.js';
 import { halfLogIn } from '../half-log.js';
@@ -27,6 +27,7 @@ const LONG_POLL = 2;
 const INLINE_SUBSCRIPTION = 4;
 /** A broker looks for held pulls that are due only this often. */
 const HOLD_SLACK_MS = 5000;
+const RETRY_POLL_MS = 1000;
 /** A broker lists no more than 64 records for a key by default; some are set to half that. */
 const SHORT_INDEX_LIST = 32;
 const EMPTY_PULLS = [REPLY.nothingToPull, REPLY.pullAgain, REPLY.offsetMoved];
@@ -71,6 +72,22 @@ export class RemotingReader implements Reader {
   }
 
   async pull(queue: Queue, offset: number, count: number, waitMs = 0): Promise<Page> {
+    try {
+      return await this.pullAsTool(queue, offset, count, waitMs);
+    } catch (error) {
+      if (!hasCode(error, 'PERMISSION_DENIED') || !error.message.includes('retry topic does not match'))
+        throw error;
+    }
+    // With ACL, 5.5 lets only its own group pull a retry topic, and a pull as that group could create it. Get on
+    // the group allows listing the queue and viewing its records.
+    const range = await this.range(queue);
+    if (offset >= range.min && offset < range.max)
+      return this.readUnlisted(queue, offset, count, queue.topic);
+    await systemClock.sleep(Math.min(waitMs, RETRY_POLL_MS));
+    return { ...range, messages: [] };
+  }
+
+  private async pullAsTool(queue: Queue, offset: number, count: number, waitMs: number): Promise<Page> {
     const fields = {
       consumerGroup: READER_GROUP,
       topic: queue.topic,
@@ -193,18 +210,25 @@ export class RemotingReader implements Reader {
     throw new RmqtxError('PERMISSION_DENIED', message, { hint: 'give this access key Get on the cluster' });
   }
 
-  private async view(broker: string, offset: number): Promise<StoredMessage> {
-    return decodeRecord((await this.masters.ask(broker, REQUEST.view, { offset })).body);
+  private async view(broker: string, offset: number, topic?: string): Promise<StoredMessage> {
+    return decodeRecord((await this.masters.ask(broker, REQUEST.view, { offset, topic })).body);
   }
 
   /**
    * 4.9 refuses to pull its op topic, and its half topic until the first check pass, as they have no
    * configuration. It still lists their queue entries, and shows the record behind each.
    */
-  private async readUnlisted({ broker, topic, queueId }: Queue, index: number, count: number): Promise<Page> {
+  private async readUnlisted(
+    { broker, topic, queueId }: Queue,
+    index: number,
+    count: number,
+    viewAs?: string,
+  ): Promise<Page> {
     const reply = await this.masters.ask(broker, REQUEST.queueEntries, { topic, queueId, index, count });
     const { queueData = [], minQueueIndex = 0, maxQueueIndex = 0 } = jsonBody<QueueEntries>(reply);
-    const messages = await Promise.all(queueData.map(({ physicOffset }) => this.view(broker, physicOffset)));
+    const messages = await Promise.all(
+      queueData.map(({ physicOffset }) => this.view(broker, physicOffset, viewAs)),
+    );
     return { messages, min: minQueueIndex, max: maxQueueIndex };
   }
 }

@@ -8,6 +8,7 @@ import { validateGroup, validateTopic } from '../../model/validate.js';
 import { patienceOf, pollUntil, retryUntilStopped } from '../../util/retry.js';
 import type { Ports } from '../context.js';
 import { Incoming, tagsOf } from './event.js';
+import { positionAfter, readOn } from './read-on.js';
 import { asOutage } from './tail.js';
 import type { ConsumedEvent } from './types.js';
 
@@ -54,7 +55,7 @@ export async function look(ports: Ports, options: LookOptions): Promise<LookSumm
   else validateGroup(group);
   const tags = tagsOf(options.tag);
   const summary: LookSummary = { received: 0, otherTags: new Set() };
-  const next = new Map<string, number>();
+  const lastRead = new Map<string, StoredMessage>();
   const queuesNow = async (): Promise<readonly Queue[]> =>
     group === undefined
       ? reader.queues(topic)
@@ -66,16 +67,20 @@ export async function look(ports: Ports, options: LookOptions): Promise<LookSumm
     if (message.tag !== undefined && summary.otherTags.size < TAGS_NAMED) summary.otherTags.add(message.tag);
     return false;
   };
+  async function* recordsOf(queue: Queue): AsyncIterable<StoredMessage> {
+    const last = lastRead.get(queueName(queue));
+    if (last === undefined) return yield* recordsSince(reader, queue, { sinceMs: sinceMs ?? 0, signal });
+    // After a failover, new records may have the offsets of ones that were read.
+    const { from } = await readOn(reader, queue, positionAfter(last), 1);
+    for await (const message of recordsSince(reader, queue, { offset: from.next, signal }))
+      if (from.next > last.queueOffset || message.storedMs > last.storedMs) yield message;
+  }
   let busyMs = clock.elapsedMs();
   const readToEnd = async (queues: readonly Queue[]): Promise<void> => {
     const events: Incoming[] = [];
-    const recordsOf = (queue: Queue): AsyncIterable<StoredMessage> => {
-      const offset = next.get(queueName(queue)) ?? (sinceMs === undefined ? 0 : undefined);
-      return recordsSince(reader, queue, offset === undefined ? { sinceMs, signal } : { offset, signal });
-    };
     try {
       for await (const [queue, message] of byTime(queues, recordsOf)) {
-        next.set(queueName(queue), message.queueOffset + 1);
+        lastRead.set(queueName(queue), message);
         if (!isWanted(message)) continue;
         busyMs = clock.elapsedMs();
         events.push(

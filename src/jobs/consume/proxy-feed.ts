@@ -31,7 +31,8 @@ export class ProxyFeed implements Feed {
   async take(count: number, waitMs: number, isBusy: (lane: unknown) => boolean): Promise<Batch | undefined> {
     const { run } = this;
     for (const entry of this.open.values())
-      if (run.clock.elapsedMs() - (entry.failedMs ?? Number.NaN) > KEEP_OPEN_MS) this.answer(entry, 'acknowledge');
+      if (run.clock.elapsedMs() - (entry.failedMs ?? Number.NaN) > KEEP_OPEN_MS)
+        this.answer(entry, 'acknowledge');
     const left = await this.leftovers?.take(count, 0, isBusy);
     if (left !== undefined) return left;
     if (this.receiving === undefined) {
@@ -67,14 +68,16 @@ export class ProxyFeed implements Feed {
     const entry = this.open.get(messageId);
     if (entry === undefined || (result === 'done' && entry.failedMs === undefined)) return;
     entry.failedMs ??= this.run.clock.elapsedMs();
-    if (result !== 'retrying') this.answer(entry, result === 'parked' && !this.leftovers ? 'giveUp' : 'acknowledge');
+    if (result !== 'retrying')
+      this.answer(entry, result === 'parked' && !this.leftovers ? 'giveUp' : 'acknowledge');
   }
 
   private answer(entry: Open, how: 'acknowledge' | 'giveUp'): void {
     const { messageId } = entry.delivery.message;
     if (this.open.get(messageId) === entry) this.open.delete(messageId);
     // Such a message comes again, and is then known by its key.
-    const onFailure = (error: unknown): void => this.run.observe({ kind: 'unreported', error: asRmqtxError(error) });
+    const onFailure = (error: unknown): void =>
+      this.run.observe({ kind: 'unreported', error: asRmqtxError(error) });
     this.answering = Promise.all([this.answering, entry.delivery[how]().catch(onFailure)]).then(() => {});
   }
 
