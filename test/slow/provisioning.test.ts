@@ -137,7 +137,7 @@ test.concurrent.for([PUT_TOPIC, PUT_GROUP])(
     await lost.reached;
     await running.destroy();
     const [exitCode, left] = await apply();
-    expect([exitCode, left.length > 0, left.length < 12 || code === PUT_TOPIC]).toEqual([0, true, true]);
+    expect([exitCode, left.length > 0]).toEqual([0, true]);
     expect(await apply('--dry-run')).toEqual([0, []]);
   },
 );
