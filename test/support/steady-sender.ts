@@ -10,7 +10,7 @@ export async function startSteadySender(scope, namesrv: string, topic: string) {
   const ledger = await openLedger(cli.path('rmqtx.db'), true);
   const cluster = await openCluster({ namesrv: [namesrv] });
   const sender = cli.start(['send', topic, '--file', '-', '--json']);
-  // A master that is losing its slave answers a commit that it then loses, and only a check delivers that one.
+  // A failover may undo a commit and leave its half, which only a check delivers.
   cli.start(['check-daemon']);
   const fed: string[] = [];
   const feeding = setInterval(() => {
