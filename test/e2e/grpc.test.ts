@@ -71,14 +71,14 @@ describe.concurrent('the transport', () => {
   });
 
   test('a new group receives earlier commits, no rollback, and moves on by acknowledging', async (context) => {
-    const { grpc, direct, reader, topic, visible } = await setUp(context);
+    const { grpc, groups, reader, topic, visible } = await setUp(context);
     for (const key of ['commit-1', 'rollback', 'commit-2', 'commit-3']) {
       const handle = await storeHalf(grpc.producer, outgoing(topic, { key }));
       await end(handle, key === 'rollback' ? 'rollback' : 'commit');
     }
     await visible(3);
     const group = uniqueTopic('Audit');
-    await direct.groups.ensure(BROKER, group);
+    await groups.ensure(BROKER, group);
     const receiver = await grpc.openReceiver?.(topic, group);
     const deliveries: Delivery[] = [];
     await until(async () => deliveries.push(...((await receiver?.receive(2)) ?? [])) >= 3);

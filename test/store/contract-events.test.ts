@@ -5,6 +5,7 @@ import { MAX_BODY_BYTES } from '../../src/model/validate.js';
 import { ledgerOn } from '../../src/store/ledger/ledger.js';
 import { acceptedAmong, acceptFindings } from '../../src/store/sightings/accepted.js';
 import { systemClock } from '../../src/util/clock.js';
+import { collect } from '../broker/remoting/client.js';
 import { freshDatabase, onEachDatabase } from '../support/databases.js';
 import { freshLedger, moveOf, numbered, TOPIC } from './contract-support.js';
 
