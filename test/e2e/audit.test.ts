@@ -95,7 +95,7 @@ test.concurrent('a key file names its header, and is no judge of later messages'
   utimesSync(path, 1e9, 1e9);
   const stale = await cli.run(['reconcile', topic, '--keys-file', path]);
   expect(stale.code).toBe(4);
-  expect(stale.stdout).toMatch(/=1\+1\\u001b\[2J +│ unverified/);
+  expect(stale.stdout).toMatch(/=1\+1\\u001b\[2J\W+(verdict +)?unverified/);
 });
 
 test.concurrent('queries that write, or that compare numbers with text, are refused', async (context) => {

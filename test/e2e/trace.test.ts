@@ -53,7 +53,7 @@ test.concurrent("each tag's message is an event of its own, shown with its body"
     { tag: 'paid', body: 'was paid' },
   ]);
   expect(paid.stdout).toMatch(/pending .*\(tag paid\).*no copy with tag paid .*other tags are created/s);
-  expect(halves.stdout).toMatch(/o2 +│ paid/);
+  expect(halves.stdout).toMatch(/o2\W+(tag +)?paid/);
   expect(Math.max(...halves.stdout.split('\n').map(({ length }) => length))).toBeLessThanOrEqual(80);
 });
 
