@@ -22,6 +22,10 @@ export async function halfLogIn(
   return (await settings).rocksDbTransactions ? rocksDb : classic;
 }
 
+export function isRocksDbLog({ topic }: Queue): boolean {
+  return topic === SYSTEM_TOPIC.rocksDbHalf;
+}
+
 /** The queue to which a broker copies each half that it gives up on. */
 export function discardLogOf(broker: string): Queue {
   return { topic: SYSTEM_TOPIC.discard, broker, queueId: 0 };

@@ -79,7 +79,7 @@ test.concurrent("fastjson's maps and batches are read, and an unparsable body pr
   const keyFrom = ['--key-from', 'json:/data/*/oid', '--json'];
   expect(verdicts(await run(ALL_ORDERS, ...keyFrom))).toEqual({ 3: 'lost', 9: 'phantom' });
 
-  await message('3', body('{"data":[{"oid":3'));
+  await message('3', { ...body('{"data":[{"oid":3'), properties: {} });
   const [audited, traced] = await Promise.all([
     run(ALL_ORDERS, ...keyFrom),
     cli.run(['trace', topic, '3', '--since', '5m', ...keyFrom]),

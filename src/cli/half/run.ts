@@ -57,7 +57,7 @@ export async function runList(command: Command, flags: ListFlags): Promise<void>
   const { onRocksDb } = blindSpots;
   const complete = errors.length === 0 && !(flags.discarded && onRocksDb.length > 0);
   const format = formatOf(command);
-  if (format === 'table') await printHalves(halves, flags.limit);
+  if (format === 'table') await printHalves(halves, flags);
   else await printResult(format, { halves, complete, brokers, forgetful: onRocksDb }, COLUMNS, halves);
 
   const kind = flags.discarded ? 'discarded' : 'pending';

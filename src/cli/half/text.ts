@@ -53,18 +53,22 @@ async function printFirst<Row extends HalfSummary>(
   if (rows.length > limit) note(`and ${formatCount(rows.length - limit)} more: raise --limit, or use -o csv`);
 }
 
-export function printHalves(halves: readonly HalfSummary[], limit: number): Promise<void> {
-  return printFirst(['topic', 'group', 'age', 'checks', 'left'], halves, limit, (half) => [
-    half.topic,
-    half.group,
-    formatDuration(half.ageMs),
-    `${half.checks ?? '?'}/${half.checkMax ?? '?'}`,
-    half.timeLeftMs === null
-      ? half.state === 'pending'
-        ? '?'
-        : half.state
-      : formatDuration(half.timeLeftMs),
-  ]);
+/** Leaves out the columns that would only repeat the flags, so that it fits a terminal. */
+export function printHalves(
+  halves: readonly HalfSummary[],
+  flags: { topic?: string; discarded?: true; limit: number },
+): Promise<void> {
+  const [from, to] = [flags.topic === undefined ? 0 : 1, flags.discarded ? 3 : 5];
+  return printFirst(
+    ['topic', 'group', 'age', 'checks', 'left'].slice(from, to),
+    halves,
+    flags.limit,
+    (half) => {
+      const left = half.timeLeftMs === null ? '?' : formatDuration(half.timeLeftMs);
+      const checks = `${half.checks ?? '?'}/${half.checkMax ?? '?'}`;
+      return [half.topic, half.group, formatDuration(half.ageMs), checks, left].slice(from, to);
+    },
+  );
 }
 
 /** What needs the reader's eye comes before what is long delivered. */

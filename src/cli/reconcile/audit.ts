@@ -26,7 +26,7 @@ export async function runAudit(
   };
   // Ctrl-C lets a repair finish the messages that it has begun.
   const signal = repair?.confirmed ? stopSignal() : undefined;
-  await withSource(settingsOf(command), flags, (source) =>
+  await withSource(settingsOf(command), { ...flags, signal }, (source) =>
     withCluster(command, async (cluster) => {
       const options = {
         topic,
@@ -50,16 +50,16 @@ export async function runAudit(
 
 async function withSource(
   { db: location }: Settings,
-  flags: ReconcileFlags,
+  flags: ReconcileFlags & { signal?: AbortSignal },
   work: (source: KeySource) => Promise<void>,
 ): Promise<void> {
-  const { keysFile, keyColumn, timeColumn, encoding, query = '' } = flags;
+  const { keysFile, keyColumn, timeColumn, encoding, signal, query = '' } = flags;
   if (keysFile !== undefined) {
     const onListHeader = (name: string, line: number): void =>
       note(
         `Line ${line} of ${keysFile}, ${quote(name)}, was taken as a header. If it is a key, put a line "key" above it.`,
       );
-    return work(await fileSource(keysFile, { keyColumn, timeColumn, encoding, onListHeader }));
+    return work(await fileSource(keysFile, { keyColumn, timeColumn, encoding, signal, onListHeader }));
   }
   if (location === undefined)
     refuseUsage('--query needs a database', 'add --db with a SQLite file, postgres://… or mysql://…');

@@ -1,6 +1,7 @@
 import type { BrokerSettings } from '../../broker/brokers.js';
+import { isRocksDbLog } from '../../broker/half-log.js';
 import type { HalfRecord } from '../../broker/reader.js';
-import { type HalfQuery, type Keep, settingsOf } from '../../inspect/halves.js';
+import { type HalfQuery, halfLogOf, type Keep, settingsOf } from '../../inspect/halves.js';
 import type { KeyFrom } from '../../inspect/key-from.js';
 import { placesIn } from '../../inspect/key-places.js';
 import { isoTime } from '../../util/clock.js';
@@ -31,8 +32,6 @@ export interface HalfFilter extends HalfQuery {
   readonly keyFrom: KeyFrom;
 }
 
-export { identityOf, MAX_HALVES } from '../../inspect/halves.js';
-
 /** What a list of halves can't show. */
 export class BlindSpots {
   /** Brokers in RocksDB mode, which count no checks and keep no trace of a half that they gave up on. */
@@ -52,7 +51,7 @@ export async function summarizerFor(
 ): Promise<Keep<HalfSummary>> {
   const settings = await settingsOf(ports, broker);
   if (settings === undefined) blindSpots.withoutSettings.push(broker);
-  if (settings?.rocksDbTransactions) blindSpots.onRocksDb.push(broker);
+  if (isRocksDbLog(await halfLogOf(ports, broker))) blindSpots.onRocksDb.push(broker);
   return (record) => {
     if (record.half.bornMs < sinceMs) return undefined;
     const summary = summarize(record, keyFrom, settings, ports.clock.nowMs());

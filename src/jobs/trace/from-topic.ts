@@ -3,7 +3,7 @@ import type { Message, StoredMessage } from '../../broker/message.js';
 import type { Copy } from '../../inspect/consumers.js';
 import { readWaiting } from '../../inspect/delayed.js';
 import { identityOf, readHalfLog } from '../../inspect/halves.js';
-import type { KeyFrom } from '../../inspect/key-from.js';
+import { fromKeys, type KeyFrom } from '../../inspect/key-from.js';
 import { placeOf } from '../../inspect/key-places.js';
 import { findKeys } from '../../inspect/topic/search.js';
 import { RmqtxError } from '../../model/errors.js';
@@ -109,7 +109,7 @@ export async function scanCopies(
   const keyFrom: KeyFrom = (message) => {
     const keys = traced.keyFrom(message);
     if (keys.unreadable !== undefined && message.tag === (tag ?? message.tag)) unparsed++;
-    return keys.length === 0 ? [] : keys;
+    return keys;
   };
   const { error, absence } = await findKeys(ports, {
     ...{ topic, keyFrom, known, signal },
@@ -136,11 +136,12 @@ export async function scanCopies(
 export async function findPlace(
   ports: Ports,
   brokers: readonly string[],
-  { topic, key, sinceMs, signal }: TracedKey,
+  { topic, key, keyFrom: given, sinceMs, signal }: TracedKey,
 ): Promise<string | undefined> {
   let place: string | undefined;
   const keyFrom: KeyFrom = (message) => {
-    place ??= placeOf(key, message);
+    // Where the user named a place and it holds a key, the same text elsewhere is a coincidence.
+    if (given === fromKeys || given(message).length === 0) place ??= placeOf(key, message);
     return place === undefined ? [] : [key];
   };
   await findKeys(ports, { topic, keys: new Map([[key, sinceMs ?? 0]]), keyFrom, signal });

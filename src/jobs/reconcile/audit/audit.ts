@@ -141,6 +141,8 @@ class Audit {
     if (tally.absent > 0 && (await this.explainAndRepair())) {
       await ports.clock.sleep(SETTLE_MS, signal);
       await topic.readLater(outsideWindow);
+      // Nobody has read the halves of a broker that came back meanwhile.
+      evidence.halvesRead &&= topic.brokers.size === brokers.length;
       evidence.scanned = topic.complete;
     }
 
