@@ -144,7 +144,12 @@ test.concurrent('the documented grants are enough to consume, describe, look and
   const consumer = await user('consumer', basic);
   const operator = await user('operator', {
     ...basic,
-    ...reads(`Topic:%DLQ%${group}`, 'Topic:SCHEDULE_TOPIC_XXXX', 'Topic:rmq_sys_wheel_timer'),
+    ...reads(
+      `Topic:%DLQ%${group}`,
+      `Topic:%RETRY%${group}*`,
+      'Topic:SCHEDULE_TOPIC_XXXX',
+      'Topic:rmq_sys_wheel_timer',
+    ),
   });
   const consume = (exec) =>
     consumer('consume', topic, '--group', group, '--max', '1', '--max-tries', '1', '--exec', exec);

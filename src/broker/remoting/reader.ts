@@ -12,6 +12,7 @@ import {
   type Reader,
   unlessDenied,
 } from '../reader.js';
+import { retryTopicOf } from '../retries.js';
 import { logSource, readRuntime, readSettings } from './broker-state.js';
 import { REPLY, REQUEST, SYSTEM_TOPIC } from './codes.js';
 import { integerField, jsonBody } from './frame.js';
@@ -73,23 +74,31 @@ export class RemotingReader implements Reader {
 
   async pull(queue: Queue, offset: number, count: number, waitMs = 0): Promise<Page> {
     try {
-      return await this.pullAsTool(queue, offset, count, waitMs);
+      return await this.pullAs(READER_GROUP, queue, offset, count, waitMs);
     } catch (error) {
       if (!hasCode(error, 'PERMISSION_DENIED') || !error.message.includes('retry topic does not match'))
         throw error;
     }
-    // With ACL, 5.5 lets only its own group pull a retry topic, and a pull as that group could create it. Get on
-    // the group allows listing the queue and viewing its records.
     const range = await this.range(queue);
-    if (offset >= range.min && offset < range.max)
-      return this.readUnlisted(queue, offset, count, queue.topic);
-    await systemClock.sleep(Math.min(waitMs, RETRY_POLL_MS));
-    return { ...range, messages: [] };
+    if (offset < range.min || offset >= range.max) {
+      await systemClock.sleep(Math.min(waitMs, RETRY_POLL_MS));
+      return { ...range, messages: [] };
+    }
+    // With ACL, 5.5 lets a retry topic be pulled only as the group in its name. That could create the group, so an
+    // account with Get on the topic views the records instead.
+    const viewed = await unlessDenied(this.readUnlisted(queue, offset, count, queue.topic));
+    return viewed ?? this.pullAs(queue.topic.slice(retryTopicOf('').length), queue, offset, count, 0);
   }
 
-  private async pullAsTool(queue: Queue, offset: number, count: number, waitMs: number): Promise<Page> {
+  private async pullAs(
+    consumerGroup: string,
+    queue: Queue,
+    offset: number,
+    count: number,
+    waitMs: number,
+  ): Promise<Page> {
     const fields = {
-      consumerGroup: READER_GROUP,
+      consumerGroup,
       topic: queue.topic,
       queueId: queue.queueId,
       queueOffset: offset,

@@ -50,10 +50,10 @@ export class Incoming implements ConsumedEvent, Content, Tried {
     return isStorable(tag) ? tag : `(tag) ${contentDigest({ body: NO_BYTES, tag })}`;
   }
 
+  /** It tells apart only the few bodies of one key and tag, so a checksum and the length will do. */
   get bodyDigest(): number {
-    this.digest ??= contentDigest({
-      body: readableBody(this.arrival.message) ?? Buffer.from(this.messageId),
-    });
+    const body = readableBody(this.arrival.message) ?? Buffer.from(this.messageId);
+    this.digest ??= (body.length % 2 ** 16) * 2 ** 32 + crc32(body);
     return this.digest;
   }
 

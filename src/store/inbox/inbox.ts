@@ -99,14 +99,20 @@ export class Inbox {
 
   /** Unless `skipExisting`, it fails if another consumer has recorded one of them meanwhile. */
   async recordApplied(sql: Sql, events: readonly KeyedEvent[], skipExisting: boolean): Promise<void> {
-    if (events.length === 0) return;
+    const [first] = events;
+    if (first === undefined) return;
+    // Binding a value costs more than storing it, and most batches have one tag.
+    const { storedTag: tag, variant } = first;
+    const alike = events.every((each) => each.storedTag === tag && each.variant === variant);
     const values = [];
-    for (const each of events)
-      values.push(each.storedKey, each.storedTag, each.variant, each.bodyDigest, each.idDigest);
+    for (const each of events) {
+      values.push(each.storedKey, each.bodyDigest, each.idDigest);
+      if (!alike) values.push(each.storedTag, each.variant);
+    }
     await sql.insert({
       table: 'rmqtx_inbox_events',
-      shared: { inbox_id: this.id, applied_ms: await sql.nowMs() },
-      columns: ['business_key', 'tag', 'variant', 'body_digest', 'id_digest'],
+      shared: { inbox_id: this.id, applied_ms: await sql.nowMs(), ...(alike && { tag, variant }) },
+      columns: ['business_key', 'body_digest', 'id_digest', ...(alike ? [] : ['tag', 'variant'])],
       values,
       skipExisting,
     });
