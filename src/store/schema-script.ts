@@ -36,7 +36,8 @@ export function scriptOf(steps: readonly Step[], { name }: Dialect, schema?: str
     const condition = conditionOf(step, name, schema);
     if (name === 'postgres') return [`DO $$ BEGIN IF ${condition}\nTHEN ${sql}; END IF; END $$`];
     const chosen = `SET @rmqtx_step = IF(${condition},\n  '${sql.replaceAll("'", "''")}', 'DO 0')`;
-    return [chosen, 'PREPARE rmqtx_step FROM @rmqtx_step', 'EXECUTE rmqtx_step'];
+    // One entry, since the three must share a session.
+    return [`${chosen};\nPREPARE rmqtx_step FROM @rmqtx_step;\nEXECUTE rmqtx_step`];
   });
 }
 

@@ -57,7 +57,7 @@ export function commandCases(server) {
     const half = { event: { topic, key: 'f', body: Buffer.from('x') }, messageId: group, group, queue };
     await db.query(`INSERT INTO sales VALUES ('f', 1, CURRENT_TIMESTAMP)`);
     await new Promise((done) => cluster.producer.sendHalf(half, done));
-    const query = `SELECT 'commit' AS state FROM sales WHERE id = :key`;
+    const query = 'SELECT id FROM sales WHERE id = :key';
     const standIn = cli.start([
       'check-daemon',
       '--group',
