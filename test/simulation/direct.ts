@@ -41,7 +41,9 @@ export class DirectPorts {
     await new Promise<void>((resolve) => process.step() && process.after(2, resolve));
     if (process.world.strikes('name-server-down'))
       throw new RmqtxError('BROKER_UNREACHABLE', 'no name server');
-    return this.site.brokers.filter(({ inRoute }) => inRoute);
+    const listed = this.site.brokers.filter(({ inRoute }) => inRoute);
+    process.firstRoute ??= listed;
+    return listed;
   }
 
   async route(topic: string): Promise<Site['brokers']> {
@@ -117,7 +119,7 @@ export class DirectPorts {
     const settings = { endLagMs: OP_LAG_MS, retentionMs: 72 * 3_600_000, delayLevels: '1s' };
     return {
       list: async () =>
-        (await this.listed()).map(({ name }) => ({ name, cluster: 'simulated', address: name })),
+        (await this.listed()).map(({ name }) => ({ name, cluster: 'simulated', address: name, slaves: [] })),
       settings: (name) => this.ask(name, () => ({ ...this.named(name).schedule, ...settings }) as never),
       nowMs: (name) => this.ask(name, ({ nowMs }) => nowMs),
       producers: (name, group) =>

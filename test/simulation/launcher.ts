@@ -12,6 +12,8 @@ type Job = (context: Context, process: Process) => Promise<unknown>;
 /** Starts each of the product's jobs as a process of its own. A promise resolves when that has gone. */
 export class Launcher<Kind extends Auditor> {
   readonly running = new Set<Process>();
+  /** How far a process's clock can be from the database's. */
+  protected readonly maxSkewMs: number = 90_000;
   private started = 0;
 
   constructor(
@@ -37,7 +39,7 @@ export class Launcher<Kind extends Auditor> {
   }
 
   protected start(command: string, exposure: number, job: Job): Promise<void> {
-    const process = new Process(this.world, `${command}-${++this.started}`, exposure);
+    const process = new Process(this.world, `${command}-${++this.started}`, exposure, this.maxSkewMs);
     const cluster = new Ports(
       this.site,
       process,

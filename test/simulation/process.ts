@@ -1,12 +1,12 @@
 import type { Clock } from '../../src/util/clock.js';
+import type { Broker } from './broker.js';
 import { EPOCH_MS, type World } from './world.js';
-
-/** How far a process's clock can be from the database's. */
-export const MAX_SKEW_MS = 90_000;
 
 /** One run of a command. Everything reaches it through `deliver`, which is how it is paused and killed. */
 export class Process implements Clock {
   alive = true;
+  /** The brokers that the name servers listed when it first asked. */
+  firstRoute: readonly Broker[] | undefined;
   readonly startedAtMs: number;
   /** Set while it runs work that belongs to an earlier instant. */
   frozenAtMs: number | undefined;
@@ -22,9 +22,10 @@ export class Process implements Clock {
     readonly name: string,
     /** Scales the chance of a fault at each step, for a process that takes many idle ones. */
     readonly exposure: number,
+    maxSkewMs: number,
   ) {
     this.startedAtMs = world.nowMs;
-    this.skewMs = world.random.pick([0, 0, -MAX_SKEW_MS, MAX_SKEW_MS]);
+    this.skewMs = world.random.pick([0, 0, -maxSkewMs, maxSkewMs]);
     this.timerSlack = world.random.pick([1, 2, 4, 4]);
   }
 

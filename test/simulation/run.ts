@@ -112,18 +112,21 @@ function simulateLedger(world: World): Promise<Outcome> {
   });
 }
 
-export function simulateService(world: World): Promise<Outcome> {
+function simulateService(world: World): Promise<Outcome> {
   const keys = Array.from({ length: world.random.between(1, 4) }, (_, index) => `k${index}`);
   const events = keys.flatMap((key) => TAGS.map((tag) => new OrderEvent(key, tag)));
-  const layout: Layout = { ...randomLayout(world), access: 'full' };
+  const usual = randomLayout(world);
+  // With few checks, there are discarded halves to resume.
+  const schedule = { ...usual.schedule, checkMax: world.random.pick([3, 3, 6, 15]) };
+  const layout: Layout = { ...usual, schedule, access: 'full' };
   return run(new ServiceAuditor(world, store.connection, events), layout, async (site) => {
     await serviceCalm(world, site, await serviceStorm(world, site, store));
   });
 }
 
-/** One run, which depends on nothing but its seed. */
+/** One run, which depends on nothing but its seed. Every fourth is beside another producer. */
 export function simulate(seed: number, tracing = false): Promise<Outcome> {
-  return simulateLedger(new World(seed, tracing));
+  return (seed % 4 === 0 ? simulateService : simulateLedger)(new World(seed, tracing));
 }
 
 export interface Campaign {

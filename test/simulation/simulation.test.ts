@@ -38,6 +38,19 @@ const RECOVERIES = {
     'lost',
     'foreign',
   ],
+  'stand-in': [
+    'committed',
+    'rolled-back',
+    'already-delivered',
+    'claimed',
+    'no-row-in-time',
+    'service-online',
+    'topic-unreadable',
+  ],
+  consume: ['applied', 'duplicate', 'failed', 'outage', 'rewritten'],
+  resume: ['resumed', 'pending', 'delivered'],
+  audit: ['lost', 'discarded', 'duplicate', 'pending', 'unverified'],
+  'audit-repair': ['resent', 'already-delivered', 'no-half'],
   repair: ['resent', 'in-progress', 'failed'],
 };
 
@@ -45,7 +58,9 @@ test(`${SEEDS} seeds keep every promise, and reach every fault and recovery`, as
   const { failures, reached } = await simulateMany(1, SEEDS);
   expect(failures).toEqual([]);
   const recoveries = Object.entries(RECOVERIES).flatMap(([job, ways]) => ways.map((way) => `${job} ${way}`));
-  expect([...FAULT_NAMES, 'discard', ...recoveries].filter((what) => !reached.has(what))).toEqual([]);
+  expect(
+    [...FAULT_NAMES, 'discard', 'stale end', ...recoveries].filter((what) => !reached.has(what)),
+  ).toEqual([]);
 }, 300_000);
 
 test('a seed replays exactly, whatever ran before it, and traced or not', async () => {

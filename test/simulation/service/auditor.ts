@@ -32,6 +32,11 @@ export class ServiceAuditor extends Auditor {
     return brokers.some((broker) => broker.pending().some(isOwn));
   }
 
+  /** With no ledger, nothing tells a job of a broker that had left the route before it started. */
+  knowsEveryBroker({ firstRoute }: Process): boolean {
+    return firstRoute?.length === this.brokers.length;
+  }
+
   databaseChanged(): void {
     for (const [body, count] of this.effects.all() as [string, number][]) {
       const event = this.events.find((each) => String(each.body) === String(body)) as OrderEvent;
@@ -86,12 +91,13 @@ export class ServiceAuditor extends Auditor {
   }
 
   /**
-   * Nothing stops the service, or a stand-in in another process, from committing while a job looks. So a copy
+   * The service may commit while a job looks, and so may a stand-in while another command does. So a copy
    * counts if it was there before the look could begin, or if it came from a job that takes turns with this one.
    */
   private requireNoOtherDelivery(event: OrderEvent, by: Process, lookedFromMs: number): void {
+    if (!this.knowsEveryBroker(by)) return;
     const takesTurnsWith = (other: Process | undefined) =>
-      other !== undefined && (other === by || !(isStandIn(by) || isStandIn(other)));
+      other !== undefined && isStandIn(other) === isStandIn(by);
     const copied = [...event.copies].some(
       ([copy, other]) => copy.writtenAtMs < lookedFromMs || takesTurnsWith(other),
     );

@@ -10,7 +10,6 @@ import { querySource } from '../../../src/jobs/reconcile/audit/source.js';
 import { Report } from '../../../src/jobs/reconcile/report.js';
 import type { Finding } from '../../../src/model/verdict.js';
 import { Launcher } from '../launcher.js';
-import { MAX_SKEW_MS } from '../process.js';
 import { type ServiceAuditor, VerdictAudit } from './auditor.js';
 import { GROUP, TOPIC, WORK_MS } from './orders.js';
 
@@ -18,6 +17,9 @@ const CHECK_SQL = 'SELECT key, decision FROM service_events WHERE key = :key AND
 const keyFrom = parseKeyFrom('keys');
 
 export class ServiceCommands extends Launcher<ServiceAuditor> {
+  /** With no ledger to take times from, these commands allow for less. */
+  protected override readonly maxSkewMs = 20_000;
+
   standIn(signal: AbortSignal): Promise<void> {
     return this.start('stand-in', 0.2, async ({ cluster, ledger: { db }, clock }, process) => {
       const askTable = await prepareTable(db, CHECK_SQL, clock);
@@ -34,7 +36,7 @@ export class ServiceCommands extends Launcher<ServiceAuditor> {
       await runStandIn(service, {
         signal,
         minAgeMs: 0,
-        rollbackAfterMs: MAX_SKEW_MS + 2 * WORK_MS,
+        rollbackAfterMs: this.maxSkewMs + 2 * WORK_MS,
         observe: (notice) => {
           if ('error' in notice) this.expect(notice.error);
           if (notice.kind === 'answer')
@@ -87,7 +89,7 @@ export class ServiceCommands extends Launcher<ServiceAuditor> {
       for await (const page of audit(context, { topic: TOPIC, source, tag, repair }, report))
         findings.push(...page);
       for (const { key, verdict } of findings) this.note(process, `audit ${verdict}`, `${key} ${tag}`);
-      verdicts.check(findings, report.clean);
+      if (this.site.auditor.knowsEveryBroker(process)) verdicts.check(findings, report.clean);
       result = findings;
     });
     verdicts.close();
