@@ -35,7 +35,8 @@ async function run(context, credentials, ...args) {
 
 const notOk = ({ json }) =>
   json.checks
-    .filter(({ status }) => status !== 'ok')
+    // These masters have no slaves, and do not wait for their disks.
+    .filter(({ status, name }) => status !== 'ok' && !['replication', 'flush'].includes(name))
     .map(({ status, name, detail }) => `${status} ${name} ${detail}`);
 
 test('an administrator finds nothing wrong, and learns the default allowance', async (context) => {

@@ -24,37 +24,41 @@ describe('two masters', () => {
     return work().finally(() => apply(1));
   }
 
-  test.for([
-    [10, 'flush it to disk', { syncFlushTimeout: [0, 5000] }],
-    [
-      12,
-      'copy it to a slave',
-      {
-        brokerRole: ['SYNC_MASTER', 'ASYNC_MASTER'],
-        totalReplicas: [2, 1],
-        inSyncReplicas: [2, 1],
-        slaveTimeout: [100, 3000],
-      },
-    ],
-  ])(
-    'send code %i: no local work, no delivery, and a rerun finishes',
-    async ([, lack, settings], context) => {
-      const { send, reconcile, rows, daemon, finalKeys, pendingHalves, keys } = await sceneOn(context);
-      const args = ['--count', '40', ...ADD_ORDER];
-      const { code, json } = await withSettings(settings, () => send(...args));
-      expect([code, json.problems[0].message]).toEqual([1, expect.stringContaining(lack)]);
-      expect(json.failed + json.committed).toBe(40);
-      await daemon();
-      await until(
-        async () => (await pendingHalves()).length === 0 && (await keys()).length >= json.committed,
-      );
-      expect([(await rows()).length, await keys()]).toEqual([json.committed, await rows()]);
-      expect((await reconcile()).json.counts).toMatchObject({ unsent: json.failed, phantom: 0, lost: 0 });
+  test('a half that was not flushed in time is sent again under a new attempt', async (context) => {
+    const { send, db, rows, daemon, finalKeys } = await sceneOn(context);
+    const { sending } = await withSettings({ syncFlushTimeout: [0, 5000] }, async () => {
+      const sending = send('--count', '40', ...ADD_ORDER);
+      await until(async () => (await db.rows('SELECT 1 FROM rmqtx_attempts')).length > 0);
+      return { sending };
+    });
+    expect(await sending).toMatchObject({ code: 0, json: { committed: 40, failed: 0 } });
+    await daemon();
+    expect([await finalKeys(), await rows()]).toEqual([numbered(40), numbered(40)]);
+  });
 
-      expect((await send(...args)).json).toMatchObject({ committed: json.failed, failed: 0 });
-      expect([await finalKeys(), await rows()]).toEqual([numbered(40), numbered(40)]);
-    },
-  );
+  test('no slave for longer than a sender waits: no local work, no delivery, and a rerun finishes', async (context) => {
+    const { send, reconcile, rows, daemon, finalKeys, pendingHalves, keys } = await sceneOn(context);
+    const args = ['--count', '40', ...ADD_ORDER];
+    const settings = {
+      brokerRole: ['SYNC_MASTER', 'ASYNC_MASTER'],
+      totalReplicas: [2, 1],
+      inSyncReplicas: [2, 1],
+      slaveTimeout: [100, 3000],
+    };
+    const { code, json } = await withSettings(settings, () => send(...args));
+    expect([code, json.failed, json.problems[0].message]).toEqual([
+      1,
+      40,
+      expect.stringContaining('copy it to a slave'),
+    ]);
+    await daemon();
+    await until(async () => (await pendingHalves()).length === 0);
+    expect([await rows(), await keys()]).toEqual([[], []]);
+    expect((await reconcile()).json.counts).toMatchObject({ unsent: 40, phantom: 0, lost: 0 });
+
+    expect((await send(...args)).json).toMatchObject({ committed: 40, failed: 0 });
+    expect([await finalKeys(), await rows()]).toEqual([numbered(40), numbered(40)]);
+  });
 
   test('SYSTEM_BUSY: shed halves are sent again, and each key arrives once', async (context) => {
     const { send, daemon, finalKeys, relayed } = await sceneOn(context);

@@ -161,6 +161,6 @@ describe.concurrent('faults on the wire', () => {
     expect(late).toThrow(expect.objectContaining({ code: 'FENCED' }));
     await expect(prepared.finish()).rejects.toMatchObject({ code: 'FENCED' });
     expect([await rows(), await keys()]).toEqual([[], []]);
-    expect(verdicts(await reconcile())).toEqual({ 'order-1': 'unsent' });
+    expect(verdicts(await reconcile('--all'))).toEqual({ 'order-1': 'abandoned' });
   });
 });

@@ -1,4 +1,5 @@
 import { type Cluster, needDirect } from '../../broker/cluster.js';
+import { popRetryTopicsOf, retryTopicOf } from '../../broker/retries.js';
 import { asRmqtxError, RmqtxError } from '../../model/errors.js';
 import { allFinished } from '../../util/collections.js';
 import { deleteTopic } from '../topic/topic.js';
@@ -27,8 +28,8 @@ export function removeTopic(cluster: Cluster, topic: string): Promise<RmqtxError
 export function removeGroup(cluster: Cluster, group: string): Promise<RmqtxError | undefined> {
   const direct = needDirect(cluster, 'a drill');
   // What a gRPC consumer didn't acknowledge goes to a topic with one of two names. 4.9 refuses the second.
-  const suffixes = cluster.transport === 'remoting' ? [''] : ['', `_${group}`, `+${group}`];
-  const retryTopics = suffixes.map((suffix) => `%RETRY%${group}${suffix}`);
+  const popped = cluster.transport === 'grpc' ? popRetryTopicsOf(group, group) : [];
+  const retryTopics = [retryTopicOf(group), ...popped];
   return tryRemoving(`consumer group ${group}`, 'remove it with mqadmin deleteSubGroup', async () => {
     await allFinished((await direct.brokers.list()).map(({ name }) => direct.groups.delete(name, group)));
     await allFinished(retryTopics.map((topic) => direct.topics.delete(topic)));

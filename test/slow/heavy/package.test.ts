@@ -123,7 +123,7 @@ test('the example service type-checks against the package, and stores and announ
   expect((await service.kill()).code).toBe(0);
   await until(async () => {
     const { counts } = (await cli.run(['reconcile', '--json'], { env })).json;
-    expect(counts).toMatchObject({ delivered: 1, unsent: 1, phantom: 0 });
+    expect(counts).toMatchObject({ delivered: 1, abandoned: 1, phantom: 0 });
     return true;
   });
 });
