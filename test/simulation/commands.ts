@@ -145,6 +145,7 @@ export class Commands extends Launcher<LedgerAuditor> {
       };
       return { kind, run };
     }
+    event.hadCaller = true;
     return {
       kind: 'caller',
       run: async (attempt) => {

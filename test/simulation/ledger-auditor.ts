@@ -30,9 +30,15 @@ export class Case {
   readonly attempts = new Set<number>();
   /** Records with the ledger's marker that a broker holds, or held until they expired. */
   copies: Entry[] = [];
+  /** Other producers' records with its key. */
+  readonly strangers = new Set<Entry>();
   /** Those that a crash took, and when. */
   readonly gone: { copy: Entry; atMs: number }[] = [];
   readonly halvesStored = new Set<string>();
+  /** Halves that were sent after its commit, which their sender may withdraw. */
+  readonly resent = new Set<Entry>();
+  /** Whether a library's caller ever made an attempt at it. */
+  hadCaller = false;
   everPublished = 0;
   /** The claim under which its last commit was sent. */
   commitClaimMs = 0;
@@ -129,7 +135,9 @@ export class LedgerAuditor extends Auditor {
   }
 
   override halfStored(half: Entry): void {
-    this.ownerOf(half)?.halvesStored.add(half.messageId);
+    const event = this.ownerOf(half);
+    event?.halvesStored.add(half.messageId);
+    if (event?.row?.decision === 'commit') event.resent.add(half);
     this.changed();
   }
 
@@ -164,7 +172,8 @@ export class LedgerAuditor extends Auditor {
       const copies = event.trueCopies().filter(({ properties }) => !properties.forged);
       this.require(copies.length === 0 || excused, 'no avoidable duplicate', event, 'was delivered twice');
     } else if (committed) {
-      this.require(event.everPublished > 0, 'no loss', event, 'had its half rolled back before any delivery');
+      const isSpare = event.everPublished > 0 || event.resent.has(half);
+      this.require(isSpare, 'no loss', event, 'had its half rolled back before any delivery');
     } else {
       const over = !current || event.row?.state === 'abandoned' || event.row?.decision === 'rollback';
       this.require(over, 'no guess', event, 'had its half rolled back while it could still commit');
@@ -173,16 +182,18 @@ export class LedgerAuditor extends Auditor {
 
   stored(copy: Entry): void {
     const event = this.ownerOf(copy);
-    if (event === undefined) return;
-    event.copies.push(copy);
-    if (attemptOf(copy) === event.row?.attempt) event.everPublished++;
+    if (event === undefined) this.caseOf(copy.topic, copy.keys).strangers.add(copy);
+    else event.copies.push(copy);
+    if (event !== undefined && attemptOf(copy) === event.row?.attempt) event.everPublished++;
     this.changed();
   }
 
   lost(entries: readonly Entry[]): void {
     for (const event of this.cases.values()) {
-      for (const copy of event.copies)
-        if (entries.includes(copy)) event.gone.push({ copy, atMs: this.world.nowMs });
+      for (const copy of entries) {
+        if (event.copies.includes(copy) || event.strangers.delete(copy))
+          event.gone.push({ copy, atMs: this.world.nowMs });
+      }
       event.copies = event.copies.filter((copy) => !entries.includes(copy));
     }
     this.changed();

@@ -10,7 +10,7 @@ export interface Claimed {
 /** Verdicts that only say "not yet", or "can't tell". They are wrong only once everything is at rest. */
 const CAUTIOUS = ['pending', 'unverified', 'unsent', 'expired', 'foreign'];
 const SIGHTED = ['phantom', 'mismatch', 'duplicate'];
-const FINE = ['delivered', 'rolled-back'];
+const FINE = ['delivered', 'rolled-back', 'abandoned'];
 
 /** Sends go on during a reconcile, so a verdict is right if it was true at some instant of the run. */
 export class ReportAudit {
@@ -77,6 +77,7 @@ export class ReportAudit {
       const real = event.trueCopies();
       const isBad = (copy: Entry) => !real.includes(copy) || !copy.body.equals(body);
       if (copies.length > real.length) truths.add('phantom');
+      if (row?.decision === 'rollback' && event.strangers.size > 0) truths.add('phantom');
       if (real.some(isBad)) truths.add('mismatch');
       if (real.length > 1) truths.add('duplicate');
 
@@ -85,6 +86,7 @@ export class ReportAudit {
       if (due.length <= 1 && !due.some(isBad)) {
         if (real.length > 0) truths.add('delivered');
         if (row?.decision === 'rollback') truths.add('rolled-back');
+        if (row?.state === 'abandoned' && event.hadCaller) truths.add('abandoned');
       }
       if (row?.decision !== 'commit' || real.length > 0) continue;
       if (pending.some((half) => this.auditor.ownerOf(half) === event && attemptOf(half) === row.attempt))

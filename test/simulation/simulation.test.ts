@@ -32,6 +32,7 @@ const RECOVERIES = {
     'unverified',
     'rolled-back',
     'unsent',
+    'abandoned',
     'pending',
     'expired',
     'discarded',
