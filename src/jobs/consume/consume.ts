@@ -166,8 +166,7 @@ class Member {
     const { db } = ledger;
     await requireTopic(cluster, topic);
     const route = await group?.queues();
-    const [other] = route?.others ?? [];
-    if (route && other !== undefined && cluster.transport === 'remoting')
+    if (route?.others.length && cluster.transport === 'remoting')
       throw sharedGroup(shared.group, route.others);
     const known = await Inbox.lookUp(db, topic, shared.group);
     if (handler.kind === 'print' && !takeOver && !known?.applies)
