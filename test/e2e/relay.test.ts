@@ -78,3 +78,14 @@ test.concurrent('serves metrics and readiness, and raises an alert for a parked 
   expect(metrics).toMatch(/^rmqtx_relay_parked_rows 1$/m);
   expect((await relay.kill()).stderr).toMatch(/ALERT.*parked/);
 });
+
+test.concurrent("another database's rows with the same ids are not taken for this table's", async (context) => {
+  const [one, other] = await Promise.all([shop(context), shop(context)]);
+  await one.outbox([['o', 'first']]);
+  await one.relay();
+  await other.outbox(times(3, (index) => ['o', `theirs ${index}`, one.topic]));
+  await other.relay();
+  await one.visible(4);
+  await one.outbox([['o', 'second']]);
+  expect(await one.relay()).toMatchObject({ code: 0, json: { sent: 1 } });
+});

@@ -3,11 +3,12 @@ import { scanQueue } from '../../broker/scan.js';
 import { readable } from '../../db/cells.js';
 import type { Sql } from '../../db/database.js';
 import { hasCode, RmqtxError } from '../../model/errors.js';
+import { contentDigest } from '../../model/event.js';
 import { type Queue, queueName } from '../../model/queue.js';
 import type { Outbox } from '../../store/outbox/outbox.js';
 import { type Receipt, Receipts } from '../../store/outbox/receipts.js';
 import { forEachConcurrently, groupBy } from '../../util/collections.js';
-import { rowIdIn } from './message.js';
+import { messageIdOf, rowIdIn } from './message.js';
 import type { Sent } from './publish.js';
 import type { Route } from './routes.js';
 
@@ -26,6 +27,13 @@ export type DeliveryNotice =
   /** Rows that were marked, and that the queue no longer holds. Only those still in the table can go again. */
   | { kind: 'lost'; queue: Queue; rows: number; waiting: number }
   | { kind: 'unreadable'; error: RmqtxError };
+
+interface Copy {
+  readonly id: string;
+  readonly messageId: string;
+  readonly digest: number;
+  readonly offset: number;
+}
 
 interface QueueState {
   readonly queue: Queue;
@@ -166,10 +174,8 @@ export class Deliveries {
   private async takeBack(state: QueueState, receipt: Receipt): Promise<void> {
     const { outbox } = this;
     const { queue, firstOffset, nextOffset } = receipt;
-    const { offsets } = await this.rowsIn(queue, firstOffset, nextOffset);
-    const lost = (await this.receipts.rowsOf(outbox.db, receipt)).filter(
-      (ref) => !offsets.has(readable(ref)),
-    );
+    const kept = new Set((await this.rowsIn(queue, firstOffset, nextOffset)).copies.map(({ id }) => id));
+    const lost = (await this.receipts.rowsOf(outbox.db, receipt)).filter((ref) => !kept.has(readable(ref)));
     const waiting = await outbox.db.transaction(async (tx) => {
       await this.receipts.remove(tx, [receipt]);
       return outbox.markWaiting(tx, lost);
@@ -184,9 +190,16 @@ export class Deliveries {
     const { queue } = state;
     const from = state.inDoubt ? state.receipts.at(-1)?.nextOffset : undefined;
     if (from !== undefined) await reader.dispatched(queue.broker);
-    const { offsets, max } = await this.rowsIn(queue, from ?? Number.POSITIVE_INFINITY);
-    const refs = await outbox.waitingAmong([...offsets.keys()]);
-    const sent = refs.map((ref) => ({ ref, queue, offset: offsets.get(readable(ref)) ?? -1 }));
+    const { copies, max } = await this.rowsIn(queue, from ?? Number.POSITIVE_INFINITY);
+    // Another database's table of the same name may have the same ids, so only the very message counts.
+    const byMessageId = groupBy(copies, ({ messageId }) => messageId);
+    const sent: Sent[] = [];
+    for (const row of await outbox.waitingAmong([...new Set(copies.map(({ id }) => id))])) {
+      const candidates = byMessageId.get(messageIdOf(outbox.name, row));
+      const body = candidates && (await outbox.bodyOf(row.ref));
+      const copy = body && candidates.find(({ digest }) => digest === contentDigest({ body }));
+      if (copy) sent.push({ ref: row.ref, queue, offset: copy.offset });
+    }
     const receipts = await outbox.db.transaction(async (tx) => {
       const { receipts } = await this.record(tx, sent, nowMs);
       const end = this.receiptFor(queue, max, max, null, nowMs);
@@ -198,24 +211,26 @@ export class Deliveries {
     return sent.length;
   }
 
-  /** The offset of each of this outbox's rows in a stretch of a queue, by id, and where the queue ends. */
+  /** The messages that tables of this name have in a stretch of a queue, and where the queue ends. */
   private async rowsIn(
     queue: Queue,
     from: number,
     to = Number.POSITIVE_INFINITY,
-  ): Promise<{ offsets: Map<string, number>; max: number }> {
+  ): Promise<{ copies: Copy[]; max: number }> {
     const { min, max } = await this.reader.range(queue);
-    const offsets = new Map<string, number>();
+    const copies: Copy[] = [];
     let firstMs: number | undefined;
     for await (const page of scanQueue(this.reader, queue, Math.max(from, min), Math.min(to, max))) {
       for (const message of page) {
         firstMs ??= message.storedMs;
-        if (message.storedMs > firstMs + SEARCH_MS) return { offsets, max };
+        if (message.storedMs > firstMs + SEARCH_MS) return { copies, max };
         const id = rowIdIn(this.outbox.name, message);
-        if (id !== undefined) offsets.set(id, message.queueOffset);
+        if (id === undefined) continue;
+        const { messageId, queueOffset: offset, body } = message;
+        copies.push({ id, messageId, offset, digest: contentDigest({ body }) });
       }
     }
-    return { offsets, max };
+    return { copies, max };
   }
 
   /** An account that may publish but not read still relays, at least once. */

@@ -218,15 +218,19 @@ export class Outbox {
     return this.update(tx, `${status} = ${waiting}`, refs, `AND ${status} = ${sent}`);
   }
 
-  /** The `ref` of each of these ids that is waiting. */
-  async waitingAmong(ids: readonly string[]): Promise<string[]> {
+  /** The waiting rows that have one of these ids. */
+  async waitingAmong(ids: readonly string[]): Promise<Pick<OutboxRow, 'ref' | 'id' | 'bizId'>[]> {
     const { table, status, waiting, text } = this.sql;
-    const refs: string[] = [];
+    const query = `SELECT ${text('id')}, ${text('biz_id')} FROM ${table} WHERE ${status} = ${waiting} AND ${text('id')} IN (?)`;
+    const rows: [string, Text][] = [];
     for (const some of chunks(ids, 5 * PAGE)) {
-      const query = `SELECT ${text('id')} FROM ${table} WHERE ${status} = ${waiting} AND ${text('id')} IN (?)`;
-      refs.push(...(await this.db.rows<[string]>(query, [some.flatMap(refsFor)])).flat());
+      rows.push(...(await this.db.rows<[string, Text]>(query, [some.flatMap(refsFor)])));
     }
-    return refs;
+    return rows.map(([ref, bizId]) => ({ ref, id: readable(ref), bizId: bizId && readable(bizId) }));
+  }
+
+  async bodyOf(ref: string): Promise<Buffer | null> {
+    return (await this.find<Buffer | null>(this.db, this.sql.body, [ref]))[0]?.[0] ?? null;
   }
 
   async markFailed(tx: Sql, failures: readonly RowFailure[], nowMs: number): Promise<void> {
@@ -366,9 +370,5 @@ export class Outbox {
     );
     return `SELECT ${texts.join()}, COALESCE(${retryCount}, 0), ${bodyBytes},
       CASE WHEN ${bodyBytes} <= ${INLINE_BYTES} THEN ${body} END FROM ${table} WHERE ${condition} ORDER BY ${order} LIMIT ${count}`;
-  }
-
-  private async bodyOf(ref: string): Promise<Buffer | null> {
-    return (await this.find<Buffer | null>(this.db, this.sql.body, [ref]))[0]?.[0] ?? null;
   }
 }
