@@ -1,7 +1,8 @@
+import type { BrokerSettings } from '../../broker/brokers.js';
 import type { Cluster } from '../../broker/cluster.js';
 import type { Message } from '../../broker/message.js';
 import type { Check, CheckFeed, Handle, Subscription } from '../../broker/producer.js';
-import { type CheckSchedule, checkSchedules, slowestOf } from '../../inspect/check-schedule.js';
+import { checkSchedules, slowestOf } from '../../inspect/check-schedule.js';
 import { asRmqtxError, hasCode, RmqtxError } from '../../model/errors.js';
 import { callObserver } from '../../monitor/log.js';
 import type { Clock } from '../../util/clock.js';
@@ -59,7 +60,7 @@ export class Checker<Kept extends Half = Half> {
   readonly feed: CheckFeed;
   /** The masters that can hold this checker's halves, as far as they are known, and how each one checks. */
   brokers: readonly string[] = [];
-  schedules = new Map<string, CheckSchedule & { rocksDbTransactions?: boolean }>();
+  schedules = new Map<string, BrokerSettings>();
   private readonly decider: Decider<Kept>;
   private readonly finished = new AbortController();
   private readonly waiting: Question<Kept>[] = [];
