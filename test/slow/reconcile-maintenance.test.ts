@@ -1,4 +1,5 @@
-import { globSync, utimesSync } from 'node:fs';
+import { readdirSync, utimesSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { until } from '../support/cli.js';
 import { ownCluster } from '../support/cluster.js';
@@ -19,8 +20,12 @@ test('on DLedger, an owed commit is finished after a commit-log file has expired
   await send('--count', '24', '--key-prefix', 'big-', '--body', 'x'.repeat(60_000));
   const sentMs = Date.now();
   const longAgo = new Date(0);
-  for (const file of globSync(`${local.home}/stores/*/dledger-*/data/${'0'.repeat(20)}`))
-    utimesSync(file, longAgo, longAgo);
+  const stores = join(local.home, 'stores');
+  const firstFiles = readdirSync(stores, { recursive: true }).filter((file) =>
+    /dledger-.*\/data\/0+$/.test(file),
+  );
+  expect(firstFiles).toHaveLength(3);
+  for (const file of firstFiles) utimesSync(join(stores, file), longAgo, longAgo);
   const anyExpired = async () =>
     (await Promise.all(queues.map((queue) => reader.range(queue)))).some(({ min }) => min > 0);
   await until(anyExpired, { timeoutMs: 120_000, intervalMs: 1000 });
