@@ -251,6 +251,6 @@ export class Checker<Kept extends Half = Half> {
     const brokers = listed.map(({ name }) => name);
     this.schedules = new Map([...this.schedules, ...(await checkSchedules(direct, brokers))]);
     if (brokers.length > 0) this.brokers = brokers;
-    if (this.schedules.size > 0) this.schedulesDueMs = clock.elapsedMs() + SCHEDULE_LIFE_MS;
+    this.schedulesDueMs = clock.elapsedMs() + (this.schedules.size > 0 ? SCHEDULE_LIFE_MS : HEARTBEAT_MS);
   }
 }

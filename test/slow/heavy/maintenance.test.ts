@@ -1,9 +1,11 @@
 import { expect, test } from 'vitest';
+import { deadlineIn, systemClock } from '../../../src/util/clock.js';
 import { suiteCluster } from '../../support/cluster.js';
 import { setBroker } from '../../support/faults.js';
 import { startTraffic, trafficCluster } from '../../support/traffic.js';
 
 const READ_ONLY = 4;
+const ROUTE_LIFE_MS = 30_000;
 const local = suiteCluster({ masters: 2, ...trafficCluster(['Cut', 'Retired']) });
 
 test('cutting queues loses and repeats nothing', async (context) => {
@@ -29,7 +31,8 @@ test('draining a broker, and then retiring it, loses and repeats nothing', async
   const traffic = await startTraffic(context, local(), 'Retired');
   const [, retiring] = local().brokers;
   await setBroker(retiring, { brokerPermission: READ_ONLY });
-  // Nothing more arrives only once every sender's route has been looked up again.
+  const routesRenewed = deadlineIn(systemClock, ROUTE_LIFE_MS);
+  await traffic.eventually(routesRenewed.passed);
   await traffic.emptied(({ broker }) => broker === retiring.name);
   await traffic.standIn.ready();
   await retiring.kill();
