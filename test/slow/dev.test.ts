@@ -164,7 +164,7 @@ describe('startCluster', () => {
       proxy: 'local',
     });
     const unsigned = await directOf(context, namesrv, { tls: options.tls });
-    await expect(unsigned.settings('broker-a')).rejects.toMatchObject({ code: 'PERMISSION_DENIED' });
+    await expect(unsigned.brokers.settings('broker-a')).rejects.toMatchObject({ code: 'PERMISSION_DENIED' });
   });
 
   test('the servers and their folder go when their parent is killed', async (context) => {
