@@ -1,17 +1,20 @@
 import type { BrokerSettings } from '../broker/brokers.js';
+import type { Direct } from '../broker/cluster.js';
 import { discardLogOf, halfLogIn } from '../broker/half-log.js';
 import type { Message, StoredMessage } from '../broker/message.js';
 import { type HalfRecord, unlessDenied } from '../broker/reader.js';
 import { scanQueue } from '../broker/scan.js';
-import type { Ports } from '../jobs/context.js';
 import { RmqtxError } from '../model/errors.js';
 import { contentDigest } from '../model/event.js';
 import type { Queue } from '../model/queue.js';
 import type { HalfFate } from '../model/verdict.js';
+import type { Clock } from '../util/clock.js';
 import { allFinished } from '../util/collections.js';
 import { brokerNames } from './broker-names.js';
 import { checkSchedules, DEFAULT_SCHEDULE } from './check-schedule.js';
 import { offsetSince } from './topic/times.js';
+
+type Ports = Direct & { readonly clock: Clock };
 
 /** Without a field, halves of any topic, producer group or tag match. */
 export interface HalfQuery {
