@@ -9,7 +9,7 @@ const gateway = () => createSecureServer({ ...server, ca, requestCert: true, rej
 
 test('a client certificate is presented', async (context) => {
   const { producer } = await fakeProxy(context, {}, { tls: { ca, ...client } }, gateway());
-  expect(await producer.queues('Orders')).toEqual([]);
+  expect(await producer.queues('Orders')).toHaveLength(1);
 });
 
 test('without one, the error asks for it', async (context) => {
