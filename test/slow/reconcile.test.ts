@@ -123,6 +123,7 @@ describe.concurrent('reconcile', () => {
 
 onEachServer('a shared ledger', (kind) => {
   test.concurrent('is read by status, trace and doctor', async (context) => {
+    const { expect } = context;
     const { cli, topic, send } = await orders(context);
     const ledger = ['--ledger', (await freshDatabase(context, kind)).location];
     await send('--count', '3', '--key-prefix', 'o', '--script', 'commit,rollback,unknown', ...ledger);
