@@ -127,7 +127,7 @@ describe.concurrent('a stand-in', () => {
       context.expect(preview).toEqual({ paid: 'commit committed', shipped });
 
       const { stderr } = await service.run('--until-settled', ...options);
-      context.expect(stderr).toContain('"key":"1","tag":"paid","answer":"commit"');
+      context.expect(stderr).toContain('"key":"1","answer":"commit","reason":"committed","tag":"paid"');
       const tags = (await service.messages()).map(({ tag }) => tag).sort();
       context
         .expect(tags)

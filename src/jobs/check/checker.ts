@@ -154,7 +154,7 @@ export class Checker<Kept extends Half = Half> {
     const { clock } = this.ports;
     const reply: Reply<Kept> = ({ topic, key, tag, checksLeft, arrivedMs }, reason, error) => {
       const [answer, latencyMs] = [answerFor(reason), clock.elapsedMs() - arrivedMs];
-      this.observe({ kind: 'answer', topic, key, tag, answer, reason, checksLeft, latencyMs, error });
+      this.observe({ kind: 'answer', topic, key, answer, reason, tag, checksLeft, latencyMs, error });
     };
     await clock.turn();
     while (this.waiting.length > 0 && !this.signal.aborted) {
