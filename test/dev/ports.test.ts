@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, test } from 'vitest';
-import { MAX_MASTERS, reservePorts } from '../../src/dev/ports.js';
+import { MAX_BROKERS, reservePorts } from '../../src/dev/ports.js';
 
 function portsIn(block) {
-  const brokers = Array.from({ length: MAX_MASTERS }, (_, index) => block.broker(index));
+  const brokers = Array.from({ length: MAX_BROKERS }, (_, index) => block.broker(index));
   const ofBrokers = brokers.flatMap(({ listen, replication }) => [listen, listen - 2, replication]);
   return [block.namesrv, block.grpc, block.proxyRemoting, ...ofBrokers];
 }
