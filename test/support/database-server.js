@@ -63,7 +63,11 @@ const KINDS = {
     const mysqld = find('mysqld', [join(CACHE, 'mysql/bin')]);
     return mysqld && !existsSync(join(dirname(mysqld), 'mariadbd')) ? mysqld : undefined;
   }, ['--mysqlx=OFF']),
-  'mysql-5.7': mysqlFamily(() => [join(CACHE, 'mysql-5.7/bin/mysqld')].find(existsSync)),
+  'mysql-5.7': mysqlFamily(
+    () => [join(CACHE, 'mysql-5.7/bin/mysqld')].find(existsSync),
+    // This build looks for its error messages in the wrong place, and would send only their numbers.
+    [`--lc-messages-dir=${join(CACHE, 'mysql-5.7/share/mysql')}`],
+  ),
   mariadb: {
     ...mysqlFamily(() => find('mariadbd', [])),
     initialise: (program, home) => [
