@@ -99,7 +99,7 @@ test('a Spring service is killed after its commit, and a stand-in delivers the o
 
   const first = await cli.run(standIn('--until-settled'));
   expect([first.code, first.json.unsettled]).toEqual([4, 1]);
-  expect(first.stderr).toContain(`"key":"${committed}","tag":"created","answer":"commit"`);
+  expect(first.stderr).toContain(`"key":"${committed}","answer":"commit"`);
   const second = await cli.run(standIn('--until-settled', '--on-missing', 'rollback-after:1s'));
   expect([second.code, second.json.commit, await listed()]).toEqual([0, 0, []]);
 

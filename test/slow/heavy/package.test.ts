@@ -58,7 +58,7 @@ afterAll(() => rmSync(stage, { recursive: true, force: true }));
 
 test('the package holds only what users need', () => {
   const needed =
-    /^(dist\/.*\.(js|d\.ts)|bin\/rmqtx\.js|fixtures\/deploy\/.*|package\.json|README.*\.md|LICENSE)$/;
+    /^(dist\/.*\.(js|d\.ts)|bin\/rmqtx\.js|fixtures\/(deploy\/.*|rmqtx\.schema\.json)|package\.json|README.*\.md|LICENSE)$/;
   expect(packed.filter((path) => !needed.test(path))).toEqual([]);
   expect(packed).toEqual(expect.arrayContaining(['bin/rmqtx.js', 'dist/index.d.ts']));
 });
