@@ -42,7 +42,7 @@ export class DirectPorts {
     if (process.world.strikes('name-server-down'))
       throw new RmqtxError('BROKER_UNREACHABLE', 'no name server');
     const listed = this.site.brokers.filter(({ inRoute }) => inRoute);
-    process.firstRoute ??= listed;
+    for (const broker of listed) process.brokersListed.add(broker);
     return listed;
   }
 

@@ -5,8 +5,8 @@ import { EPOCH_MS, type World } from './world.js';
 /** One run of a command. Everything reaches it through `deliver`, which is how it is paused and killed. */
 export class Process implements Clock {
   alive = true;
-  /** The brokers that the name servers listed when it first asked. */
-  firstRoute: readonly Broker[] | undefined;
+  /** The brokers that the name servers have ever listed to it. */
+  readonly brokersListed = new Set<Broker>();
   readonly startedAtMs: number;
   /** Set while it runs work that belongs to an earlier instant. */
   frozenAtMs: number | undefined;

@@ -32,9 +32,9 @@ export class ServiceAuditor extends Auditor {
     return brokers.some((broker) => broker.pending().some(isOwn));
   }
 
-  /** With no ledger, nothing tells a job of a broker that had left the route before it started. */
-  knowsEveryBroker({ firstRoute }: Process): boolean {
-    return firstRoute?.length === this.brokers.length;
+  /** With no ledger, nothing tells a job of a broker that is out of the route for all of its run. */
+  knowsEveryBroker({ brokersListed }: Process): boolean {
+    return brokersListed.size === this.brokers.length;
   }
 
   databaseChanged(): void {
