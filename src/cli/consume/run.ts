@@ -113,9 +113,9 @@ function onlyParked(command: Command, topic: string, flags: ConsumeFlags): Promi
     const inbox = await Inbox.find(db, topic, flags.group);
     await listOrRetryParked<Parked>(formatOf(command), inbox.failures, flags, [
       'key',
-      'tag',
       'tries',
       'reason',
+      'tag',
     ]);
   });
 }
