@@ -2,9 +2,13 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** Longest first, so that none is left to run alone at the end. Vitest itself knows times only on a rerun. */
 const FIRST = [
-  'slow/heavy/storm',
-  'slow/heavy/simulation',
+  // The failovers take turns beside this one, rather than compete with each other.
   'slow/heavy/package',
+  'slow/heavy/failover-controller',
+  'slow/heavy/failover-other',
+  'slow/heavy/maintenance',
+  'slow/heavy/simulation',
+  'slow/heavy/storm',
   'slow/heavy/backlog',
   'slow/dev',
   'slow/faults',

@@ -17,8 +17,14 @@ const REPAIR_MS = 2000;
 export function trafficCluster(names: string[], brokerSettings = {}) {
   return {
     ...withTopics(names.flatMap((name) => [name, `${name}-service`])),
-    // Passes must be further apart than an answer takes, or each answer ends a stale copy.
-    brokerSettings: { transactionCheckInterval: 4000, transactionCheckMax: 600, ...brokerSettings },
+    brokerSettings: {
+      // Passes must be further apart than an answer takes, or each answer ends a stale copy.
+      transactionCheckInterval: 4000,
+      transactionCheckMax: 600,
+      // Each look at a topic makes the broker walk this wheel, which with so many lookers takes a core.
+      timerWheelEnable: false,
+      ...brokerSettings,
+    },
   };
 }
 
