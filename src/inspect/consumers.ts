@@ -52,6 +52,8 @@ class Subscription {
   behind = false;
   /** Whether its offsets, retries and dead letters could all be read. */
   complete = true;
+  /** Retired brokers, which took the group's offsets with them. */
+  readonly brokersGone = new Set<string>();
 
   constructor(
     readonly group: string,
@@ -144,6 +146,11 @@ export async function readConsumers(ports: Ports, query: ConsumersQuery, gaps: R
         ({ topic }) => `Group ${group} has never read ${topic}, so its consumers were not checked.`,
       ),
     );
+    for (const { topic, brokersGone } of all.filter((each) => each.brokersGone.size > 0)) {
+      notes.push(
+        `Keys of ${topic} on retired ${[...brokersGone].join(', ')} were not followed into group ${group}.`,
+      );
+    }
     followed.push(...all.filter((each) => !unread.includes(each)));
   }
   return new Consumers(followed, notes);
@@ -169,7 +176,14 @@ async function readSubscription(
   await read(`group ${group}`, async () => {
     queues = await reader.queues(topic);
   });
-  for (const queue of queues) {
+  const brokers = [...new Set(queues.map(({ broker }) => broker))];
+  // A queue that was cut can still hold messages that the group never reached.
+  const retired = ledger?.catalog.retiredQueuesOf(topic) ?? [];
+  for (const queue of [...queues, ...retired]) {
+    if (!brokers.includes(queue.broker)) {
+      subscription.brokersGone.add(queue.broker);
+      continue;
+    }
     await read(`group ${group} on ${queue.broker}`, async () => {
       const offset = await reader.groupOffset(group, queue);
       subscription.started ||= offset !== undefined;
@@ -182,7 +196,7 @@ async function readSubscription(
   const inbox = ledger && (await Inbox.lookUp(ledger.db, topic, group));
   for await (const { message, parked } of inbox?.failures.all() ?? [])
     fail(message, parked ? 'parked' : 'retrying');
-  const query = { group, brokers: [...new Set(queues.map(({ broker }) => broker))], signal };
+  const query = { group, brokers, signal };
   await read(`retries of group ${group}`, async () => {
     for await (const retry of readRetries(ports, {
       ...query,

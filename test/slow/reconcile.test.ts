@@ -107,6 +107,20 @@ describe.concurrent('reconcile', () => {
     expect(new Set(await keys()).size).toBe(8);
   });
 
+  test('still knows that a group never reached the keys of queues that were cut', async (context) => {
+    const { expect } = context;
+    const { cli, cluster, topic, reconcile, keys } = await settledOrders(context, 8, 'commit');
+    const { topics, reader } = cluster.direct;
+    const config = await topics.config('broker-a', topic);
+    await topics.put('broker-a', topic, { ...config, readQueues: 2, writeQueues: 2 });
+    await until(async () => (await reader.queues(topic)).length === 2);
+    const left = (await keys()).length;
+    const group = uniqueTopic('stock');
+    await cli.ok(['consume', topic, '--group', group, '--exec', 'true', '--max', String(left)]);
+    const { code, json } = await reconcile('--adopt-cluster', '--consumer-group', group);
+    expect([code, json.counts]).toMatchObject([4, { delivered: left, unconsumed: 8 - left }]);
+  });
+
   test('follows every consumer group, and counts a parked message as a fault', async (context) => {
     const { expect } = context;
     const { cli, topic, reconcile } = await settledOrders(context, 2, 'commit');

@@ -66,6 +66,10 @@ export class Catalog {
     return [...this.queuesByRef.values()].filter((queue) => queue.topic === topic && !queue.retired);
   }
 
+  retiredQueuesOf(topic: string): KnownQueue[] {
+    return [...this.queuesByRef.values()].filter((queue) => queue.topic === topic && queue.retired);
+  }
+
   /** Whether the topic had queues, and all of them are retired. */
   isRetired(topic: string): boolean {
     return this.lastRetiredMs.has(topic) && this.queuesOf(topic).length === 0;
