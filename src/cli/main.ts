@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import { refuseRepeats } from './shared/flag-rules.js';
 import { addGlobalOptions } from './shared/global-options.js';
 
 // Importing a CommonJS package parses it twice, which was a tenth of the time to print --help.
@@ -58,7 +57,9 @@ export async function buildProgram(load: (name: string) => boolean): Promise<Com
       if (load(name)) ((await import(`./${name}/command.js`)) as CommandModule).define(command);
     }
   }
-  refuseRepeats(program);
+  // Each module costs the bare --help a millisecond or two.
+  if (program.commands.some((command) => load(command.name())))
+    (await import('./shared/flag-rules.js')).refuseRepeats(program);
   return program;
 }
 

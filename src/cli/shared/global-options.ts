@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import { RmqtxError } from '../../model/errors.js';
 import type { Saved } from '../context/saved.js';
 
 export const FORMATS = ['table', 'json', 'jsonl', 'csv'] as const;
@@ -45,11 +44,10 @@ export function addGlobalOptions(program: Command): void {
   const output = program.createOption('-o, --output <format>', 'format of the result; yaml is for lists');
   program.addOption(output.choices([...FORMATS, 'yaml']));
   add('--json', 'the same as --output json');
-  program.hook('preAction', (_, command) => {
+  program.hook('preAction', async (_, command) => {
     if (!wantsYaml(command) || printingYaml.has(command)) return;
-    throw new RmqtxError('USAGE', 'only topic list and group list print yaml', {
-      hint: `use one of: ${FORMATS.join(', ')}`,
-    });
+    const { refuseUsage } = await import('./failure.js');
+    refuseUsage('only topic list and group list print yaml', `use one of: ${FORMATS.join(', ')}`);
   });
 }
 
