@@ -113,14 +113,18 @@ describe('rmqtx dev', () => {
   test('an up that is killed midway leaves no server', async (context) => {
     const { cli, port, args } = await devCommand(context);
     const up = cli.start(args('up'));
+    const children = () =>
+      execFileSync('pgrep', ['-P', String(up.pid)], { encoding: 'utf8' })
+        .trim()
+        .split('\n');
+    // The port also accepts for a moment before any server starts, while up tests whether it is free.
+    await until(() => children().length === 2, { intervalMs: 50 });
     await until(() => accepts(port), { intervalMs: 10 });
     up.signal('SIGSTOP');
-    const children = execFileSync('pgrep', ['-P', String(up.pid)], { encoding: 'utf8' })
-      .trim()
-      .split('\n');
-    const servers = children.map((pid) => identify(Number(pid)));
-    expect(servers.filter(isRunning)).toHaveLength(2);
+    const servers = children().map((pid) => identify(Number(pid)));
+    const running = servers.filter(isRunning);
     await up.kill('SIGKILL');
+    expect(running).toHaveLength(2);
     await until(() => !servers.some(isRunning));
   });
 });
