@@ -16,6 +16,13 @@ test('a broker dies and comes back empty: the relay keeps order and parks nothin
   const consumer = cli.start(consumeArgs(...DEDUCT));
   await add(1);
   await until(async () => (await deducted()) === 25);
+  await until(async () => (await number('SELECT COUNT(*) FROM message_record WHERE status = 0')) === 0);
+  const { reader } = cluster.direct;
+  const doomed = (await reader.queues(topic)).filter(({ broker }) => broker === brokers[1].name);
+  const lost = (await Promise.all(doomed.map((queue) => reader.range(queue)))).reduce(
+    (sum, { max }) => sum + max,
+    0,
+  );
 
   await brokers[1].wipe();
   await add(2);
@@ -28,11 +35,16 @@ test('a broker dies and comes back empty: the relay keeps order and parks nothin
   await brokers[1].start();
   await createTopic(cluster, topic, { queues: 4 });
   await until(async () => (await deducted()) === 75);
-  expect(await relay.kill()).toMatchObject({ code: 0, json: { sent: 75, parked: 0 } });
+  // The relay notices the rows that went with the broker, and sends them again, perhaps behind later ones.
+  await until(async () => Object.values(await bodiesByBizId(made)).flat().length >= 75);
+  expect(await relay.kill()).toMatchObject({ code: 0, json: { sent: 75 + lost, parked: 0 } });
   expect(await consumer.kill()).toMatchObject({
     code: 0,
     stderr: expect.stringContaining('no longer holds'),
   });
-  for (const bodies of Object.values(await bodiesByBizId(made)))
-    expect(bodies.slice(-2)).toEqual([body(2), body(3)]);
+  expect(await deducted()).toBe(75);
+  for (const bodies of Object.values(await bodiesByBizId(made))) {
+    expect(bodies.toSorted()).toEqual([1, 2, 3].map(body));
+    expect(bodies.filter((each) => each !== body(1))).toEqual([body(2), body(3)]);
+  }
 });
