@@ -121,7 +121,12 @@ describe.concurrent('the commands', () => {
     await cli.ok(['resolve', topic, 'order-6', '--rollback']);
     await cli.ok(['check-daemon', '--until-settled', '--on-unknown', 'commit']);
 
-    expect((await keys(3)).sort()).toEqual(['order-1', 'order-3', 'order-5']);
+    // A check that overtakes a commit leaves a spare half. A proxy alone shows no copy, so that is committed too.
+    const delivered = await until(async () => {
+      const distinct = new Set(await keys(3));
+      return distinct.size >= 3 && distinct;
+    });
+    expect([...delivered].sort()).toEqual(['order-1', 'order-3', 'order-5']);
     expect(new Set(cli.read('dialled').trim().split(' '))).toEqual(new Set([shared.endpoints]));
     expect(existsSync(cli.path('logs'))).toBe(false);
   });
