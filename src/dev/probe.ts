@@ -7,7 +7,6 @@ import type { LocalClusterOptions } from './options.js';
 import { accepts } from './ports.js';
 
 const UPDATE_BROKER_CONFIG = 25;
-const REPLICATION_STATUS = 907;
 const SYNC_STATE_SET = 1006;
 const READ_AND_WRITE = 6;
 
@@ -56,7 +55,7 @@ export async function rolesOf(
   }
   if (options.replicas === 'dledger') return { master, slaves };
   // 4.9 doesn't tell.
-  const status = await ask(master, options, REPLICATION_STATUS);
+  const status = await ask(master, options, REQUEST.replicaStatus);
   const connected =
     status.code !== REPLY.ok || jsonBody<{ haConnectionInfo?: object[] }>(status).haConnectionInfo?.length;
   return { master, slaves: connected ? slaves : [] };
